@@ -8,6 +8,7 @@ import polars as pl
 from jitwin.core.arrays import Array
 from jitwin.core.errors import JitwinError, place
 from jitwin.data.columns import Columns
+from jitwin.data.dates import read_dates
 from jitwin.data.roles import Roles
 
 MAX_DAYS = 10_000
@@ -15,18 +16,6 @@ MAX_SLOTS = 1_440
 _LATE_START = 0.05
 """Where most people start later than this share of the table's days, those are calendar days."""
 _FULL_DAY = 0.75
-_DATES = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d.%m.%Y",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%B %d, %Y",
-)
 
 
 class Schedule(NamedTuple):
@@ -129,15 +118,11 @@ def _dates(columns: Columns, name: str) -> Array | None:
     text = columns.text(name)
     if not text.str.contains(r"\D.*\d{4}$|^\d{4}\D\d+\D").any():
         return None
-    readings = [text.str.to_date(spelling, strict=False) for spelling in _DATES]
-    readings = [
-        pl.select(pl.when(dates.dt.year() > 999).then(dates)).to_series() for dates in readings
-    ]
-    best = max(readings, key=lambda dates: dates.count())
+    best, *others = read_dates(text).values()
     if best.count() == 0:
         return None
     columns.refuse(best.is_null().to_numpy(), f"column '{name}' is not a date like the others.")
-    if any(other.count() == best.count() and not other.equals(best) for other in readings):
+    if any(not other.equals(best) for other in others):
         raise JitwinError(
             f"the dates in column '{name}', such as {text[0]}, could start with the day or with "
             "the month. Write them as YYYY-MM-DD."

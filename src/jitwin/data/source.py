@@ -2,11 +2,16 @@
 
 import csv
 import io
-from dataclasses import dataclass
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import charset_normalizer
+import fastexcel
 import numpy as np
 import polars as pl
 
@@ -15,13 +20,11 @@ from jitwin.core.errors import JitwinError, suggest
 
 DecimalMark = Literal[".", ","]
 
+MAX_NESTING = 20
+_MAX_KEYS = 200
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "."]
-_WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y"], "1"),
-    **dict.fromkeys(["false", "f", "no", "n"], "0"),
-}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Source:
     decimal: DecimalMark | None = None
     separator: str = ","
 
+    number_words: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(["true", "t", "yes", "y"], "1"),
+        **dict.fromkeys(["false", "f", "no", "n"], "0"),
+    }
+    decimal_fix: ClassVar[str] = 'Set decimal = "." or "," in [data].'
+
     @property
     def names(self) -> list[str]:
         return [name for name, _ in self.columns]
@@ -43,9 +52,13 @@ class Source:
     def where(self, index: int) -> str:
         return f"{self.label}, row {self.rows[index]}"
 
-    def take(self, keep: Array) -> "Source":
+    def quote(self, cell: str) -> str:
+        """How an error refers to a cell."""
+        return f"'{cell[:60]}'"
+
+    def take(self, keep: Array) -> Self:
         columns = [(name, column.filter(keep)) for name, column in self.columns]
-        return Source(self.label, columns, self.rows[keep], self.decimal, self.separator)
+        return replace(self, columns=columns, rows=self.rows[keep])
 
     def column(self, name: str) -> pl.Series:
         """The column with this name, whatever its letter case."""
@@ -68,20 +81,25 @@ class Source:
         column = self.column(name)
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return column.cast(pl.Float64).to_numpy()
-        original = self.text(name)
-        text = original.str.to_lowercase().replace(_WORDS).str.replace("\N{MINUS SIGN}", "-")
+        return self.parse_numbers(self.text(name), name)
+
+    def parse_numbers(self, original: pl.Series, name: str) -> Array:
+        """The numbers in text that was taken from the column `name`."""
+        text = original.str.to_lowercase().replace(self.number_words)
+        text = text.str.replace("\N{MINUS SIGN}", "-")
         readings = [_read_numbers(text, mark) for mark in self._decimal_marks(text)]
         best = min(readings, key=pl.Series.null_count)
         if len(unread := (best.is_null() & text.is_not_null()).arg_true()):
             raise JitwinError(
                 f"{self.where(unread[0])}: column '{name}' should hold numbers, but holds "
-                f"'{original[unread[0]][:60]}'. Correct it, or leave it empty if it is unknown."
+                f"{self.quote(original[unread[0]])}. Correct it, or leave it empty if it is "
+                "unknown."
             )
         for other in readings:
             if other.null_count() == best.null_count() and len(odd := (other != best).arg_true()):
                 raise JitwinError(
-                    f"{self.where(odd[0])}: '{original[odd[0]]}' in column '{name}' could hold a "
-                    'decimal mark or a thousands mark. Set decimal = "." or "," in [data].'
+                    f"{self.where(odd[0])}: {self.quote(original[odd[0]])} in column '{name}' "
+                    f"could hold a decimal mark or a thousands mark. {self.decimal_fix}"
                 )
         return best.to_numpy()
 
@@ -91,20 +109,49 @@ class Source:
         return [".", ","] if self.separator == ";" or text.str.contains(",").any() else ["."]
 
 
+class Sheet(NamedTuple):
+    """A file, or one sheet of a workbook, whose header is yet to be found."""
+
+    label: str
+    opening: list[list[str]]
+    """The cells of the first rows."""
+    body: Callable[[int, list[str]], Source]
+    """The table that remains after so many rows, under the given column names."""
+
+
 def read_source(path: Path, header_has: str, decimal: DecimalMark | None = None) -> Source:
-    """Read delimited text or Parquet. The header is the first row with the cell `header_has`."""
+    """Read a table whose header is the first row with the cell `header_has`."""
+    widest: list[str] = []
+    for sheet in read_sheets(path):
+        for row, header in enumerate(sheet.opening, 1):
+            if len(header) > 2 and _plain(header_has) in map(_plain, header):
+                return replace(sheet.body(row, header), decimal=decimal)
+            widest = max(widest, header, key=len)
+    raise JitwinError(f"{path.name} has no column '{header_has}'. {suggest(header_has, widest)}")
+
+
+def read_sheets(path: Path, max_bytes: float = np.inf) -> list[Sheet]:
+    """Open delimited text, JSON records, Parquet or an Excel workbook. No error quotes a cell."""
     try:
+        _limit(path.stat().st_size, max_bytes, path.name)
         content = path.read_bytes()
         if content.startswith(b"PAR1"):
-            return frame_source(pl.read_parquet(content), decimal, path.name)
-        decoded = charset_normalizer.from_bytes(content).best()
-        if decoded is None:
-            raise JitwinError(f"{path} is not a text table or Parquet. Save it as CSV.")
-        return _delimited(str(decoded), path.name, header_has, decimal)
+            sheets = [_named_sheet(pl.read_parquet(content), path.name)]
+        elif content.startswith(b"PK\x03\x04"):
+            sheets = list(_workbook(content, path.name, max_bytes))
+        elif (decoded := charset_normalizer.from_bytes(content).best()) is None:
+            raise JitwinError(f"{path} is not a text table, Parquet or .xlsx. Save it as CSV.")
+        elif re.match(r'\s*(\[\s*[\[\]{]|{\s*["}])', str(decoded)):
+            sheets = [_named_sheet(_json_records(str(decoded), path.name), path.name)]
+        else:
+            sheets = [_text_sheet(str(decoded), path.name)]
     except OSError as error:
         raise JitwinError(f"cannot read {path}: {error.strerror}.") from None
-    except (pl.exceptions.PolarsError, csv.Error) as error:
-        raise JitwinError(f"cannot read {path} as a table: {str(error).splitlines()[0]}") from None
+    except (pl.exceptions.PolarsError, csv.Error, zipfile.BadZipFile, fastexcel.FastExcelError):
+        raise JitwinError(f"cannot read {path} as a table. Save it again as CSV.") from None
+    if not (sheets := [sheet for sheet in sheets if any(map(any, sheet.opening))]):
+        raise JitwinError(f"{path.name} is empty.")
+    return sheets
 
 
 def frame_source(frame: Any, decimal: DecimalMark | None, label: str = "the data frame") -> Source:
@@ -116,43 +163,105 @@ def frame_source(frame: Any, decimal: DecimalMark | None, label: str = "the data
     return Source(label, columns, np.arange(frame.height) + 1, decimal)
 
 
-def _delimited(text: str, label: str, header_has: str, decimal: DecimalMark | None) -> Source:
+def _limit(size: int, max_bytes: float, label: str) -> None:
+    if size > max_bytes:
+        raise JitwinError(
+            f"{label} holds {size / 1e6:,.0f} MB, and the limit is {max_bytes / 1e6:,.0f} MB. "
+            "Split it into shorter periods."
+        )
+
+
+def _named_sheet(frame: pl.DataFrame, label: str) -> Sheet:
+    """A format that names its columns itself."""
+    source = frame_source(frame, None, label)
+    return Sheet(label, [source.names], lambda skip, names: source)
+
+
+def _workbook(content: bytes, label: str, max_bytes: float) -> Iterator[Sheet]:
+    unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
+    _limit(unpacked, max_bytes, f"{label}, once unpacked,")
+    book = fastexcel.read_excel(content)
+    for index in range(count := len(book.sheet_names)):
+        cells = book.load_sheet(index, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        yield _cell_sheet(cells, f"{label}, sheet {index + 1}" if count > 1 else label)
+
+
+def _cell_sheet(cells: pl.DataFrame, label: str) -> Sheet:
+    opening = [[(cell or "").strip() for cell in row] for row in cells.head(_TITLE_ROWS).rows()]
+    return Sheet(label, opening, lambda skip, names: _filled(cells[skip:], names, label, skip))
+
+
+def _text_sheet(text: str, label: str) -> Sheet:
     lines = io.StringIO(text, newline=None)  # Reads every kind of line ending as \n.
-    widest: list[str] = []
-    for header_row in range(1, _TITLE_ROWS + 1):
-        line = lines.readline()
-        splits = {mark: _cells(line, mark) for mark in _SEPARATORS}
-        separator = max(splits, key=lambda mark: len(splits[mark]))
-        header = splits[separator]
-        widest = max(widest, header, key=len)
-        if len(header) > 2 and _plain(header_has) in map(_plain, header):
-            body = _body(lines.read(), separator, len(header), label, header_row)
-            source = Source(
-                label,
-                list(zip(header, body, strict=True)),
-                np.arange(body.height) + header_row + 1,
-                decimal,
-                separator,
-            )
-            filled = pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)
-            return source.take(body.select(filled).to_series().to_numpy())
-    if not widest:
-        raise JitwinError(f"{label} is empty.")
-    raise JitwinError(f"{label} has no column '{header_has}'. {suggest(header_has, widest)}")
+    opening = [lines.readline() for _ in range(_TITLE_ROWS)]
+    rest = lines.read()
+    marks = [max(_SEPARATORS, key=lambda mark: len(_cells(line, mark))) for line in opening]
+
+    def body(skip: int, names: list[str]) -> Source:
+        separator = marks[max(skip - 1, 0)]
+        cells = _split("".join([*opening[skip:], rest]), separator, len(names), label, skip)
+        return replace(_filled(cells, names, label, skip), separator=separator)
+
+    return Sheet(label, list(map(_cells, opening, marks)), body)
 
 
-def _body(text: str, separator: str, width: int, label: str, header_row: int) -> pl.DataFrame:
+def _split(text: str, separator: str, width: int, label: str, skip: int) -> pl.DataFrame:
     """The rows under the header. Extra cells mean that a row's values have shifted."""
     names = [str(index) for index in range(width + 1)]
-    body = pl.read_csv(
-        f"{separator.join(names)}\n{text}".encode(), separator=separator, infer_schema=False
-    )
-    if len(long := (body[names[-1]].str.strip_chars() != "").arg_true()):
+    try:
+        cells = pl.read_csv(
+            f"{separator.join(names)}\n{text}".encode(), separator=separator, infer_schema=False
+        )
+        long = (cells[names[-1]].str.strip_chars() != "").arg_true().to_list()
+    except pl.exceptions.PolarsError:
+        lines = enumerate(text.split("\n"))
+        long = [row for row, line in lines if len(_cells(line, separator)) > width + 1]
+        if not long:
+            raise JitwinError(f"{label} has a stray quotation mark. Save it as CSV.") from None
+    if long:
         raise JitwinError(
-            f"{label}, row {long[0] + header_row + 1} has more cells than the header's {width}. "
+            f"{label}, row {long[0] + skip + 1} has more cells than the header's {width}. "
             f"Does a value hold an unquoted '{separator}'?"
         )
-    return body.drop(names[-1])
+    return cells.drop(names[-1])
+
+
+def _filled(cells: pl.DataFrame, names: list[str], label: str, skip: int) -> Source:
+    """The rows that hold anything. A name beyond the last column is dropped."""
+    source = Source(label, list(zip(names, cells, strict=False)), np.arange(len(cells)) + skip + 1)
+    filled = pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)
+    return source.take(cells.select(filled).to_series().to_numpy())
+
+
+def _json_records(text: str, label: str) -> pl.DataFrame:
+    """An array of objects, or one object a line, as text columns. A nested value is "..."."""
+    brackets = np.frombuffer(re.sub(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', "", text).encode(), np.uint8)
+    brackets = brackets[np.isin(brackets, list(b"[]{}"))]
+    if np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1)).max() > MAX_NESTING:
+        raise JitwinError(f"{label} nests more than {MAX_NESTING} levels deep. Export it again.")
+    if text.lstrip().startswith("{"):
+        text = "[" + re.sub(r"}([ \t\r]*\n\s*{)", r"},\1", text) + "]"
+    try:
+        records = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
+    except json.JSONDecodeError as error:
+        raise JitwinError(
+            f"{label}, line {error.lineno}: not valid JSON. Export it again."
+        ) from None
+    if not all(isinstance(record, dict) for record in records):
+        raise JitwinError(f"{label} should hold one JSON array of objects.")
+    keys = dict.fromkeys(key for record in records for key in record)
+    if len(keys) > _MAX_KEYS:
+        raise JitwinError(f"{label} has {len(keys):,} different keys. The limit is {_MAX_KEYS}.")
+    columns = {key: [_json_text(record.get(key)) for record in records] for key in keys}
+    return pl.DataFrame(columns, schema=dict.fromkeys(keys, pl.String))
+
+
+def _json_text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, dict) and len(value) == 1 and next(iter(value)).startswith("$"):
+        return _json_text(*value.values())  # A database dump's wrapper, such as {"$date": ...}.
+    return str(value) if isinstance(value, bool) else "..."
 
 
 def _cells(line: str, separator: str) -> list[str]:
