@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import zipfile
 from collections.abc import Callable, Iterator
@@ -17,12 +16,12 @@ import polars as pl
 
 from jitwin.core.arrays import Array
 from jitwin.core.errors import JitwinError, suggest
+from jitwin.data.json_records import json_records
 
 DecimalMark = Literal[".", ","]
 
-MAX_NESTING = 20
-_MAX_KEYS = 200
 _SEPARATORS = ",;\t|"
+_QUOTED_CELL = r'"(?<![^{0}\n]")[^"]*+(?:""[^"]*+)*+"(?![^{0}\n])'
 _TITLE_ROWS = 50
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "."]
 
@@ -142,7 +141,7 @@ def read_sheets(path: Path, max_bytes: float = np.inf) -> list[Sheet]:
         elif (decoded := charset_normalizer.from_bytes(content).best()) is None:
             raise JitwinError(f"{path} is not a text table, Parquet or .xlsx. Save it as CSV.")
         elif re.match(r'\s*(\[\s*[\[\]{]|{\s*["}])', str(decoded)):
-            sheets = [_named_sheet(_json_records(str(decoded), path.name), path.name)]
+            sheets = [_named_sheet(json_records(str(decoded), path.name), path.name)]
         else:
             sheets = [_text_sheet(str(decoded), path.name)]
     except OSError as error:
@@ -198,8 +197,11 @@ def _text_sheet(text: str, label: str) -> Sheet:
     marks = [max(_SEPARATORS, key=lambda mark: len(_cells(line, mark))) for line in opening]
 
     def body(skip: int, names: list[str]) -> Source:
-        separator = marks[max(skip - 1, 0)]
-        cells = _split("".join([*opening[skip:], rest]), separator, len(names), label, skip)
+        separator = marks[skip - 1] if skip else marks[np.argmax([len(line) for line in opening])]
+        try:
+            cells = _split("".join([*opening[skip:], rest]), separator, len(names), label, skip)
+        except (pl.exceptions.PolarsError, csv.Error):
+            raise JitwinError(f"cannot read {label} as a table. Save it again as CSV.") from None
         return replace(_filled(cells, names, label, skip), separator=separator)
 
     return Sheet(label, list(map(_cells, opening, marks)), body)
@@ -207,17 +209,17 @@ def _text_sheet(text: str, label: str) -> Sheet:
 
 def _split(text: str, separator: str, width: int, label: str, skip: int) -> pl.DataFrame:
     """The rows under the header. Extra cells mean that a row's values have shifted."""
+    if '"' in re.sub(_QUOTED_CELL.format(re.escape(separator)), "", text):
+        text = _requoted(text, separator, label, skip)
     names = [str(index) for index in range(width + 1)]
+    content = f"{separator.join(names)}\n{text}".encode()
     try:
-        cells = pl.read_csv(
-            f"{separator.join(names)}\n{text}".encode(), separator=separator, infer_schema=False
-        )
+        cells = pl.read_csv(content, separator=separator, infer_schema=False)
         long = (cells[names[-1]].str.strip_chars() != "").arg_true().to_list()
-    except pl.exceptions.PolarsError:
-        lines = enumerate(text.split("\n"))
-        long = [row for row, line in lines if len(_cells(line, separator)) > width + 1]
-        if not long:
-            raise JitwinError(f"{label} has a stray quotation mark. Save it as CSV.") from None
+    except pl.exceptions.ComputeError:
+        rows = csv.reader(io.StringIO(text), delimiter=separator)
+        if not (long := [index for index, row in enumerate(rows) if len(row) > width + 1]):
+            raise
     if long:
         raise JitwinError(
             f"{label}, row {long[0] + skip + 1} has more cells than the header's {width}. "
@@ -226,42 +228,24 @@ def _split(text: str, separator: str, width: int, label: str, skip: int) -> pl.D
     return cells.drop(names[-1])
 
 
+def _requoted(text: str, separator: str, label: str, skip: int) -> str:
+    """Polars takes any quotation mark to open a cell, even the one in 6" roll."""
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    writer, written = csv.writer(out := io.StringIO(), delimiter=separator, lineterminator="\n"), 0
+    try:
+        for row in rows:
+            writer.writerow(row)
+            written += 1
+    except csv.Error:
+        raise JitwinError(f"{label}, row {skip + written + 1}: remove a quotation mark.") from None
+    return out.getvalue()
+
+
 def _filled(cells: pl.DataFrame, names: list[str], label: str, skip: int) -> Source:
     """The rows that hold anything. A name beyond the last column is dropped."""
     source = Source(label, list(zip(names, cells, strict=False)), np.arange(len(cells)) + skip + 1)
     filled = pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False)
     return source.take(cells.select(filled).to_series().to_numpy())
-
-
-def _json_records(text: str, label: str) -> pl.DataFrame:
-    """An array of objects, or one object a line, as text columns. A nested value is "..."."""
-    brackets = np.frombuffer(re.sub(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', "", text).encode(), np.uint8)
-    brackets = brackets[np.isin(brackets, list(b"[]{}"))]
-    if np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1)).max() > MAX_NESTING:
-        raise JitwinError(f"{label} nests more than {MAX_NESTING} levels deep. Export it again.")
-    if text.lstrip().startswith("{"):
-        text = "[" + re.sub(r"}([ \t\r]*\n\s*{)", r"},\1", text) + "]"
-    try:
-        records = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
-    except json.JSONDecodeError as error:
-        raise JitwinError(
-            f"{label}, line {error.lineno}: not valid JSON. Export it again."
-        ) from None
-    if not all(isinstance(record, dict) for record in records):
-        raise JitwinError(f"{label} should hold one JSON array of objects.")
-    keys = dict.fromkeys(key for record in records for key in record)
-    if len(keys) > _MAX_KEYS:
-        raise JitwinError(f"{label} has {len(keys):,} different keys. The limit is {_MAX_KEYS}.")
-    columns = {key: [_json_text(record.get(key)) for record in records] for key in keys}
-    return pl.DataFrame(columns, schema=dict.fromkeys(keys, pl.String))
-
-
-def _json_text(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, dict) and len(value) == 1 and next(iter(value)).startswith("$"):
-        return _json_text(*value.values())  # A database dump's wrapper, such as {"$date": ...}.
-    return str(value) if isinstance(value, bool) else "..."
 
 
 def _cells(line: str, separator: str) -> list[str]:
