@@ -19,9 +19,8 @@ def read_times(
     table: Table, name: str, date_name: str | None = None, *, utc: bool = False
 ) -> Array:
     """The times in a column, NaN where it is empty. Bare clock times get dates from `date_name`."""
-    text = table.text(name)
-    if text.count() and text.str.contains(r"^(\d{5}|\d{10}|\d{13})([.,]\d+)?$").all():
-        time, offset = _counted(text)
+    if (count := _counts(table.text(name))) is not None:
+        time, offset = _counted(count)
     else:
         time, offset = _written(table, name, date_name)
     if utc or {"utc", "gmt"} & set(words(f"{name} {date_name}").split()):
@@ -55,9 +54,14 @@ def _local(utc: Array, zone: str) -> Array:
     return moments.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("s").to_numpy()
 
 
-def _counted(text: pl.Series) -> tuple[Array, Array]:
+def _counts(text: pl.Series) -> Array | None:
+    """The numbers in a column that holds nothing else, if they are large enough to count time."""
+    numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return numbers.to_numpy() if 0 < text.count() == (numbers > _SPREADSHEET_1970).sum() else None
+
+
+def _counted(count: Array) -> tuple[Array, Array]:
     """A spreadsheet's day numbers, or Unix time in seconds or milliseconds, which is UTC."""
-    count = text.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
     days = count < 1e5
     seconds = np.select(
         [days, count < 1e10], [(count - _SPREADSHEET_1970) * DAY, count], count / 1e3
@@ -76,7 +80,11 @@ def _written(table: Table, name: str, date_name: str | None) -> tuple[Array, Arr
     )
     date = date.set(date.str.contains(_NO_DATE).fill_null(False), None)
     if date_name and date.null_count() > (~given).sum():
-        date = date.fill_null(split_stamps(table.text(date_name))[0].set(pl.Series(~given), None))
+        days = table.text(date_name).set(pl.Series(~given), None)
+        if (count := _counts(days)) is not None:
+            since_1970 = pl.Series(count - _SPREADSHEET_1970, nan_to_null=True)
+            days = since_1970.set(since_1970 > _LATEST / DAY, None).cast(pl.Date).cast(pl.String)
+        date = date.fill_null(split_stamps(days)[0])
     readings = {
         order: dates.cast(pl.Float64).to_numpy() * DAY + seconds
         for order, dates in read_dates(date).items()

@@ -9,7 +9,7 @@ import polars as pl
 from jitwin.core.arrays import Array
 from jitwin.data.glucose.clock import HOUR, MINUTE
 from jitwin.data.glucose.meals import STEP, WINDOW, Meals
-from jitwin.data.glucose.merging import ANNOTATIONS, Activity, Trace
+from jitwin.data.glucose.merging import ANNOTATIONS, Activity, Trace, touches
 
 WALK_DELAY = 15
 """Minutes from the start of a meal to a walk that the meal log gives no time for."""
@@ -60,7 +60,7 @@ def cut_meals(trace: Trace, foods: pl.DataFrame, activity: Activity, clock_chang
         **_reading_faults(trace, starts),
         **_activity_faults(activity, starts),
     }
-    faults[Reason.CLOCK] |= _touches(clock_changes, starts - _FAST, starts + _CURVE)
+    faults[Reason.CLOCK] |= touches(clock_changes, starts - _FAST, starts + _CURVE)
     reasons = np.select(
         [faults[reason] for reason in Reason if reason in faults],
         [reason.value for reason in Reason if reason in faults],
@@ -129,8 +129,8 @@ def _reading_faults(trace: Trace, start: Array) -> dict[Reason, Array]:
 def _activity_faults(activity: Activity, start: Array) -> dict[Reason, Array]:
     just_before = start - MINUTE / 2
     return {
-        Reason.EXERCISE: _touches(activity.exercise, start, start + _CURVE),
-        Reason.WALKING: _touches(activity.walks, start + 1, just_before - 1),
+        Reason.EXERCISE: touches(activity.exercise, start, start + _CURVE),
+        Reason.WALKING: touches(activity.walks, start + 1, just_before - 1),
     }
 
 
@@ -161,7 +161,7 @@ def _meals(trace: Trace, food: dict[str, Array], activity: Activity, start: Arra
     walks = _by_minute(start, began, (ended - began) / MINUTE)
     only_in_meal_log = (walked > 0) & ~walks.any(axis=1)
     walks[only_in_meal_log, WALK_DELAY] = walked[only_in_meal_log]
-    known = _touches(activity.covered, start, start) | ~np.isnan(walked) | walks.any(axis=1)
+    known = touches(activity.covered, start, start) | ~np.isnan(walked) | walks.any(axis=1)
     return Meals(
         start=start.astype(np.int64).astype("datetime64[s]"),
         baseline=baseline,
@@ -199,8 +199,3 @@ def _extreme(pick: np.ufunc, time: Array, values: Array, first: Array, last: Arr
     """Like `_sum_between` for `np.fmin` or `np.fmax`. Every span must hold a time."""
     bounds = np.stack([np.searchsorted(time, first), np.searchsorted(time, last, "right")], axis=1)
     return pick.reduceat(np.append(values, np.nan), bounds.ravel())[::2]
-
-
-def _touches(spans: Array, first: Array, last: Array) -> Array:
-    """Whether any of the sorted, separate spans begins by `last` and lasts until `first`."""
-    return np.searchsorted(spans[:, 0], last, "right") > np.searchsorted(spans[:, 1], first)

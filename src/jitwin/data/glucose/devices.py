@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from jitwin.data.glucose.clock import read_times
-from jitwin.data.glucose.logs import read_minutes
+from jitwin.data.glucose.logs import MAX_MINUTES, read_minutes
 from jitwin.data.glucose.records import (
     GRAMS,
     MAX_GRAMS,
@@ -40,7 +40,7 @@ _LARGEST_ERROR_CODE = 12
 
 
 def is_dexcom(names: list[str]) -> bool:
-    english = matching(names, "event subtype") and matching(names, "glucose value.*")
+    english = matching(names, "event type") and matching(names, "glucose value.*")
     return bool(english) or _translated_dexcom(names)
 
 
@@ -153,9 +153,11 @@ def is_entries(names: list[str]) -> bool:
 
 def read_entries(table: Table) -> Record:
     table = _not_deleted(table)
-    if kind := table.find("type"):
-        table = table.take(table.holds(kind, "^sgv$") | ~table.filled(kind))
-    sgv = table.need("glucose", "sgv")
+    sgv, kind = table.need("glucose", "sgv"), table.find("type")
+    is_reading = table.holds(kind, "^sgv$") | ~table.filled(kind)
+    if (table.filled(sgv) & ~is_reading).any():
+        table.notes.append("Glucose values in entries whose type is not sgv were left out.")
+    table = table.take(is_reading)
     values = table.numbers(sgv)
     is_code = values <= _LARGEST_ERROR_CODE
     table.refuse(
@@ -165,16 +167,16 @@ def read_entries(table: Table) -> Record:
         table.notes.append("Sensor error codes among the readings were left out.")
     table = table.take(~is_code & ~np.isnan(values))
     time = np.full(len(table.rows), np.nan)
-    for pattern in ("date", "date string"):
-        if name := table.find(pattern):
-            time[np.isnan(time)] = read_times(table.take(np.isnan(time)), name, utc=True)
+    if date := table.find("date"):
+        time = read_times(table, date)
+    if spelled := table.find("date string"):
+        time[np.isnan(time)] = read_times(table.take(np.isnan(time)), spelled, utc=True)
     return Record(read_glucose(table, sgv, time, unit="mg/dL", device=table.find("device")))
 
 
 def is_treatments(names: list[str]) -> bool:
-    return bool(matching(names, "created at") and matching(names, "event type|entered by")) or (
-        "created_at" in names and bool({"carbs", "insulin"} & set(names))
-    )
+    marks = {"_id", "eventtype", "enteredby"} & {name.lower() for name in names}
+    return bool(marks and matching(names, "created at"))
 
 
 def read_treatments(table: Table) -> Record:
@@ -183,7 +185,7 @@ def read_treatments(table: Table) -> Record:
     grams = table.amounts(table.find("carbs"), MAX_GRAMS, GRAMS)
     event = table.find("event type")
     exercised = table.holds(event, "^exercise$")
-    minutes = table.take(exercised).amounts(table.find("duration"), 1_440, "min")
+    minutes = table.take(exercised).amounts(table.find("duration"), MAX_MINUTES, "min")
     dosed = insulin_rows(table, "insulin|absolute|rate") | table.holds(event, "basal|combo bolus")
     return Record(
         foods=foods(time[grams > 0], grams[grams > 0]),

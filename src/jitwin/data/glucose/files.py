@@ -12,6 +12,7 @@ from jitwin.data.glucose.table import FileSettings, Table
 from jitwin.data.source import Sheet, read_sheets
 
 MAX_BYTES = 250_000_000
+_DATED_TITLES = 3
 _DATE_IN_CELL = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}-\d\d-\d|^\d{10,13}$")
 
 
@@ -22,17 +23,18 @@ class Kind(NamedTuple):
     read: Callable[[Table], Record]
 
 
-KINDS = (
+_EXPORTS = (
     Kind("Dexcom Clarity", devices.is_dexcom, devices.read_dexcom),
     Kind("LibreView", devices.is_libre, devices.read_libre),
     Kind("CareLink", devices.is_carelink, devices.read_carelink),
     Kind("Nightscout entries", devices.is_entries, devices.read_entries),
     Kind("Nightscout treatments", devices.is_treatments, devices.read_treatments),
+)
+_LOGS = (
     Kind("glucose table", logs.is_readings, logs.read_readings),
     Kind("meal log", logs.is_meal_log, logs.read_meal_log),
     Kind("walk log", logs.is_walk_log, logs.read_walk_log),
 )
-"""The first that fits is taken, so the general ones come last."""
 
 
 class File(NamedTuple):
@@ -44,43 +46,62 @@ class File(NamedTuple):
 
 def read_file(path: Path, settings: FileSettings) -> list[File]:
     """One entry, or one for each sheet of a workbook."""
-    return [_read_sheet(sheet, settings) for sheet in read_sheets(path, MAX_BYTES)]
+    sheets = read_sheets(path, MAX_BYTES)
+    tables = [sheet for sheet in sheets if _may_hold_data(sheet)] or sheets
+    files = [_read_sheet(sheet, settings) for sheet in tables]
+    if len(tables) < len(sheets):
+        files[0].notes.append("A workbook's sheets without dated rows were passed over.")
+    return files
+
+
+def _may_hold_data(sheet: Sheet) -> bool:
+    return sum(map(_is_dated, sheet.opening)) > 1 or bool(_header(sheet.opening, _EXPORTS + _LOGS))
 
 
 def _read_sheet(sheet: Sheet, settings: FileSettings) -> File:
     notes = []
-    for skip, names in enumerate(sheet.opening, 1):  # noqa: B007
-        if kind := _kind(names):
-            break
-    else:
-        skip, names = 0, _assumed_header(sheet, settings)
-        if (kind := _kind(names)) is None:
-            raise JitwinError(
-                f"{sheet.label} has no header, and --columns does not name a time together with "
-                "glucose, carbs or minutes."
-            )
+    # An export's preamble can look like a log's header, so exports are looked for first.
+    found = _header(sheet.opening, _EXPORTS) or _header(sheet.opening, _LOGS)
+    if found:
+        kind, skip, names = found
+    elif found := _header([_assumed_header(sheet, settings)], _EXPORTS + _LOGS):
+        kind, skip, names = found[0], 0, found[2]
         notes.append("A file has no header, so its columns were named as --columns says.")
+    else:
+        raise JitwinError(
+            f"{sheet.label} has no header, and --columns does not name a time together with "
+            "glucose, carbs or minutes."
+        )
+    above = sheet.opening[: max(skip - 1, 0)]
+    if sum(map(_is_dated, above)) > _DATED_TITLES:
+        raise JitwinError(
+            f"{sheet.label} has data above the header in row {skip}. Put the header first, and "
+            "each table in a file of its own."
+        )
     if kind.read is devices.read_dexcom and len(names) == 13:
         names = [*names, ""]  # Rows may end in a transmitter that the header does not list.
     source = sheet.body(skip, names)
-    title = tuple(cell for row in sheet.opening[: max(skip - 1, 0)] for cell in row)
+    title = tuple(cell for row in above for cell in row)
     table = Table(
         sheet.label,
         source.columns,
         source.rows,
-        settings.decimal,
-        source.separator,
-        settings,
-        title,
-        notes,
+        separator=source.separator,
+        settings=settings,
+        title=title,
+        notes=notes,
     )
     return File(sheet.label, kind.name, kind.read(table), notes)
 
 
-def _kind(names: list[str]) -> Kind | None:
-    if sum(map(bool, names)) < 2 or _is_dated(names):
-        return None
-    return next((kind for kind in KINDS if kind.fits(names)), None)
+def _header(rows: list[list[str]], kinds: tuple[Kind, ...]) -> tuple[Kind, int, list[str]] | None:
+    """The first row that is the header of one of these kinds, with its number."""
+    for number, names in enumerate(rows, 1):
+        if sum(map(bool, names)) > 1 and not _is_dated(names):
+            for kind in kinds:
+                if kind.fits(names):
+                    return kind, number, names
+    return None
 
 
 def _is_dated(cells: list[str]) -> bool:

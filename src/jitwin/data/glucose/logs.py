@@ -23,11 +23,13 @@ _HOW = r"( local| utc| gmt)?( (yyyy|dd|mm|hh).*)?"
 _DATE = f"(start )?(date|datum|day){_HOW}"
 _TIMES = (
     f"((meal|walk|time) )?(begin|start|started)( at| time| date time)?{_HOW}",
-    f"(local |utc )?(time stamp|date (and )?time){_HOW}",
-    f"((meal|walk|local|utc|display) )?(time|time of day|eaten at|when|zeit|uhrzeit){_HOW}",
+    f"(meal time|eaten at){_HOW}",
+    f"(local |utc |display )?(time stamp|date (and )?time|time|time of day|zeit|uhrzeit){_HOW}",
     f"start date{_HOW}",
     _DATE,
+    "created at",
 )
+"""The names of the column of times, the most telling first."""
 _END = f"((walk|time) )?(end|ended|stop|finish)( at| time| date| date time)?{_HOW}"
 _UNITS = "( in)?( mg dl| mmol l| mmol)"
 _GLUCOSE = (
@@ -42,7 +44,10 @@ _CARBS = (
 _MINUTES = "min|mins|minutes?"
 _WALK_MINUTES = f"walk(ed|ing)?( duration| time)? ({_MINUTES})|({_MINUTES}) walk(ed|ing)?|walk"
 _LENGTHS = (_WALK_MINUTES, f"(length )?({_MINUTES})( min)?", "(walk )?duration.*|elapsed time.*")
-_WALK = r"^((brisk|slow|indoor|outdoor|nordic|dog|treadmill) )?(walk|walking|walked|stroll)$"
+_LONGEST_WALK = 600
+_ADVISED = "(advised|advice|recommended) "
+_ADVISED_GRAMS = f"{_ADVISED}(grams|carbs?|carbohydrates?|g)( ({GRAMS}))?"
+_ADVISED_MINUTES = f"{_ADVISED}(walk|(walk )?({_MINUTES}))( min)?"
 _INSULIN = r".*(insulin|bolus|basal).*"
 
 
@@ -52,7 +57,7 @@ def is_readings(names: list[str]) -> bool:
 
 
 def read_readings(table: Table) -> Record:
-    """A time and a value. Carbohydrate may stand beside them, in the rows where there was food."""
+    """A time and a value. Foods and walks may stand beside them, in the rows of their times."""
     time = _times(table)
     name = table.need("glucose", *_GLUCOSE)
     if not unit_in(name) and matching([name], "value|reading"):
@@ -66,15 +71,18 @@ def read_readings(table: Table) -> Record:
         if len(units) > 1 or None in units:
             raise JitwinError(f"{table.label}: every reading should be in mg/dL, or in mmol/L.")
         unit = next(iter(units), None)
-    eaten = foods()
-    if carbs := _carbs_column(table):
-        advised = table.filled(table.find("advised .*(grams|carbs|g)"))
-        ate = advised | (table.filled(carbs) & ~table.holds(carbs, "^[0.,]+$"))
-        eaten = _foods(table.take(ate), carbs, time[ate])
+    carbs, food = _carbs_column(table), table.find("(logged )?food|meal")
+    advised = table.filled(table.find(_ADVISED_GRAMS)) | table.filled(table.find(_ADVISED_MINUTES))
+    ate = advised | table.filled(food) | (table.amounts(carbs, MAX_GRAMS, GRAMS) > 0)
+    ate |= table.holds(carbs, r"\?|unknown")
+    minutes = _walk_minutes(table)
+    walked = ~ate & (minutes > 0)
     return Record(
         read_glucose(table, name, time, unit=unit, device=table.find("device|sensor")),
-        eaten,
-        doses=time[insulin_rows(table, _INSULIN)],
+        _foods(table.take(ate), carbs, time[ate]),
+        activities(time[walked], minutes[walked], walk=True),
+        time[insulin_rows(table, _INSULIN)],
+        itemised=food is not None,
     )
 
 
@@ -104,8 +112,7 @@ def read_walk_log(table: Table) -> Record:
         past_midnight = (seconds < -DAY * 3 / 4) & (seconds > -DAY)
         minutes = np.where(np.isnan(minutes), (seconds + DAY * past_midnight) / MINUTE, minutes)
     table.refuse(
-        ~((minutes >= 0) & (minutes <= MAX_MINUTES)),
-        f"a walk should last from 0 to {MAX_MINUTES:,} minutes. Give its length, or 0 for none.",
+        ~(minutes >= 0), "this walk has no length, or ends before it starts. Write 0 for no walk."
     )
     table.refuse(np.isnan(time), "this walk has no start time. Add it, or remove the row.")
     kind = table.find(
@@ -115,8 +122,10 @@ def read_walk_log(table: Table) -> Record:
     )
     if kind is None:
         table.notes.append("A log names no type of activity, so each of its rows counts as a walk.")
+    walk = (kind is None) | (table.holds(kind, "walk|stroll") & ~table.holds(kind, "run|jog"))
+    _refuse_long(table, minutes * walk)
     return Record(
-        activities=activities(time, minutes, table.holds(kind, _WALK) if kind else True),
+        activities=activities(time, minutes, walk),
         doses=time[insulin_rows(table, _INSULIN)],
         lists_walks=True,
     )
@@ -127,7 +136,9 @@ def read_minutes(table: Table, name: str | None) -> Array:
     minutes = np.full(len(table.rows), np.nan)
     if name is None:
         return minutes
-    text = table.text(name).str.replace(r"^1899-12-3\d ", "")  # A spreadsheet's time cell.
+    text = table.text(name).str.replace(
+        r"^(1899-12-3\d|1904-01-01) ", ""
+    )  # A spreadsheet's time cell.
     if matching([name], ".* h?h mm"):
         text = text.str.replace(r"^(\d+:\d\d)$", "${1}:00")
     elif matching([name], "[^h]* mm ss"):
@@ -177,15 +188,27 @@ def _carbs_column(table: Table) -> str | None:
 
 
 def _foods(table: Table, carbs: str | None, time: Array) -> pl.DataFrame:
-    advised = "(advised|advice|recommended) "
-    grams = table.find(f"{advised}(grams|carbs?|carbohydrates?|g)( ({GRAMS}))?")
-    minutes = table.find(f"{advised}(walk|(walk )?({_MINUTES}))( min)?")
-    if set(matching(table.names, f"{advised}.+")) - {grams, minutes}:
+    grams, minutes = table.find(_ADVISED_GRAMS), table.find(_ADVISED_MINUTES)
+    if set(matching(table.names, f"{_ADVISED}.+")) - {grams, minutes}:
         table.notes.append("Advice was read only from advised_grams and advised_minutes.")
     return foods(
         time,
         table.amounts(carbs, MAX_GRAMS, GRAMS),
         table.amounts(grams, MAX_GRAMS, GRAMS),
         table.amounts(minutes, MAX_MINUTES, _MINUTES),
-        read_minutes(table, table.find(_WALK_MINUTES)),
+        _walk_minutes(table),
+    )
+
+
+def _walk_minutes(table: Table) -> Array:
+    minutes = read_minutes(table, table.find(_WALK_MINUTES))
+    _refuse_long(table, minutes)
+    return minutes
+
+
+def _refuse_long(table: Table, walk_minutes: Array) -> None:
+    """A spreadsheet turns 15:00, typed for minutes and seconds, into 15 hours."""
+    table.refuse(
+        walk_minutes > _LONGEST_WALK,
+        f"a walk should last at most {_LONGEST_WALK} minutes. Correct its length.",
     )

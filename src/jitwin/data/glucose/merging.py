@@ -124,14 +124,24 @@ def merge_foods(records: list[Record]) -> pl.DataFrame:
 
 
 def merge_activities(records: list[Record]) -> Activity:
-    rows = pl.concat(record.activities for record in records).filter(
-        (pl.col("minutes") > 0) | ~pl.col("walk")
-    )
+    """A device does not say what kind of exercise it logs. During a logged walk, it is the walk."""
+    rows = pl.concat(r.activities.with_columns(typed=r.lists_walks) for r in records)
     spans = rows.select("time", end=pl.col("time") + MINUTE * pl.col("minutes")).to_numpy()
-    walk = rows["walk"].to_numpy()
+    walk, typed, lasts = (
+        rows["walk"].to_numpy(),
+        rows["typed"].to_numpy(),
+        spans[:, 1] > spans[:, 0],
+    )
+    walks = _union(spans[walk & lasts])
+    other = ~walk & np.where(typed, lasts, ~touches(walks, spans[:, 0], spans[:, 1]))
     days = [r.activities["time"].to_numpy() // DAY for r in records if r.lists_walks]
     covered = [(day.min() * DAY, (day.max() + 1) * DAY - 1) for day in days if len(day)]
-    return Activity(_union(spans[walk]), _union(spans[~walk]), _union(np.reshape(covered, (-1, 2))))
+    return Activity(walks, _union(spans[other]), _union(np.reshape(covered, (-1, 2))))
+
+
+def touches(spans: Array, first: Array, last: Array) -> Array:
+    """Whether any of the sorted, separate spans begins by `last` and lasts until `first`."""
+    return np.searchsorted(spans[:, 0], last, "right") > np.searchsorted(spans[:, 1], first)
 
 
 def _one_device(rows: pl.DataFrame) -> Trace:

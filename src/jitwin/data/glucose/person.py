@@ -83,6 +83,9 @@ def read_person(paths: Sequence[Path], settings: FileSettings) -> Person:
     findings = {
         "No file logs any food. Add a meal log.": foods.is_empty(),
         "Foods that were recorded twice were counted once.": duplicates,
+        "Equal foods at one time in a meal log count as separate portions.": (
+            foods.filter(foods["grams"] > 0).select("time", "grams").is_duplicated().any()
+        ),
         "Foods with no time count towards no meal.": foods["time"].null_count(),
         f"Walks in the meal log were taken to start {WALK_DELAY} minutes after the meal's start.": (
             (foods["walk_minutes"] > 0).any()

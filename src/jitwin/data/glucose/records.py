@@ -96,7 +96,7 @@ def read_glucose(
 
 
 def unit_in(name: str) -> Unit | None:
-    milligrams, millimoles = matching([name], ".*mg dl.*"), matching([name], ".*mmol.*")
+    milligrams, millimoles = matching([name], ".*mg d l.*"), matching([name], ".*mmol.*")
     return None if bool(milligrams) == bool(millimoles) else "mg/dL" if milligrams else "mmol/L"
 
 

@@ -1,7 +1,7 @@
 """A table from a person's file. Its errors quote no cell, since a cell may name the person."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -64,6 +64,15 @@ class Table(Source):
 
     def quote(self, cell: str) -> str:
         return "some text" if re.search(r"[^\d.,\s]", cell) else "a value"
+
+    def parse_numbers(self, original: pl.Series, name: str) -> Array:
+        """A person's files differ, so the stated decimal mark settles only the doubtful ones."""
+        try:
+            return super().parse_numbers(original, name)
+        except JitwinError:
+            return Source.parse_numbers(
+                replace(self, decimal=self.settings.decimal), original, name
+            )
 
     def find(self, *patterns: str) -> str | None:
         """The column that fits the first pattern that any column fits."""
