@@ -37,7 +37,7 @@ class Oracle(Policy):
     deployable = False
 
     def decide(self, shared, personal, situation, allowed, noise):
-        distance = jnp.where(allowed, jnp.abs(jnp.arange(60) - situation.world), 99)
+        distance = jnp.where(allowed, jnp.abs(jnp.arange(60) - situation.world[1]), 99)
         return jax.nn.one_hot(distance.argmin(), 60), ()
 
 

@@ -20,7 +20,7 @@ from jitwin.policies.base import Briefing
 from jitwin.policies.catalog import POLICIES
 from jitwin.policies.fixed import uniform
 from jitwin.policies.greedy import Transition
-from jitwin.policies.guard import GuardSettings
+from jitwin.policies.guard import guard_of
 from toys import Y, rows_of
 from worlds import World, study
 
@@ -97,7 +97,7 @@ def test_a_learner_waits_for_the_better_reward(use, settings, shows_after):
 def test_a_forbidden_action_does_not_blind_a_learner(use, settings):
     """With negative rewards, the value of an action that was never tried would be the highest."""
     twin = Orchard()
-    guard = GuardSettings(allow="action != 0").build(twin.layout)
+    guard = guard_of(Expression("action != 0"), twin.layout)
     policy = built(use, twin, **settings | {"reward": "y - 10", "discount": 0.9, "epsilon": 0.3})
     late = rows_of(twin, policy, guard, plan=PLAN).filter(pl.col("day") > 120)
     assert late["y"].mean() > 1.3

@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 
 from jitwin import JitwinError
-from jitwin.policies.guard import GuardSettings
+from jitwin.core.expressions import Expression
+from jitwin.policies.guard import guard_of
 from jitwin.policies.rule import RuleSettings
 from jitwin.policies.thompson import ThompsonSettings
 from toys import Linear, briefing, rows_of
@@ -88,7 +89,7 @@ def test_rules_remember_the_dose():
 def test_a_guard_overrides_a_policys_limits():
     twin = Linear()
     policy = ThompsonSettings(use="", limits=(0.9, 0.9)).build(briefing(twin))
-    budget = GuardSettings(allow="treated_today < 1 and x < 1").build(twin.layout)
+    budget = guard_of(Expression("treated_today < 1 and x < 1"), twin.layout)
     rows = rows_of(twin, policy, budget)
     daily = rows.group_by("participant", "day").agg(pl.sum("action"))["action"]
     assert daily.max() == 1

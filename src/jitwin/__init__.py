@@ -1,10 +1,12 @@
 """Rehearse an adaptive health intervention on a digital twin before it meets a person."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jitwin.core.errors import JitwinError
 
 if TYPE_CHECKING:
+    from jitwin import glucose
     from jitwin.api import analyze, check, compare, demo, fit, run, simulate, train, tune, validate
     from jitwin.report.result import Result
 
@@ -16,6 +18,7 @@ __all__ = [
     "compare",
     "demo",
     "fit",
+    "glucose",
     "run",
     "simulate",
     "train",
@@ -28,9 +31,9 @@ def __getattr__(name: str) -> Any:
     """Load the numerical libraries on first use, so that `jitwin --help` need not."""
     if name not in __all__:
         raise AttributeError(f"module 'jitwin' has no attribute '{name}'")
-    import jitwin.api
-
-    return getattr(jitwin.api, name)
+    if name == "glucose":
+        return import_module("jitwin.glucose")
+    return getattr(import_module("jitwin.api"), name)
 
 
 def __dir__() -> list[str]:

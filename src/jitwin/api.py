@@ -16,7 +16,6 @@ progress
     Whether to show progress on standard error.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -183,7 +182,7 @@ def _perform(study: Study, out: Folder, **work: Callable[[Study], steps.Part]) -
             else {}
         )
         texts["report.html"] = whole.html()
-        texts[summary.NAME] = json.dumps(whole.summary, indent=1) + "\n"
+        texts[summary.NAME] = summary.as_json(whole.summary)
         write_texts(folder, texts)
         result.summary["replaced"] = whole.summary["replaced"]
     return result

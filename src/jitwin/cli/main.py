@@ -1,13 +1,13 @@
 """Arguments in, messages out. The work is in `jitwin.api`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import jitwin
+from jitwin.cli import glucose
+from jitwin.cli.messages import Folder, Set, plain_errors, point_to_report
 
 app = typer.Typer(
     help="Rehearse an adaptive health intervention on a digital twin before it meets a person.",
@@ -16,38 +16,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(glucose.app, name="glucose")
 
 Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file (TOML).")]
-Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the study's policies.")]
-Set = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study. Repeatable."),
-]
 Workers = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Processes to use. Default: one a core.")
 ]
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except jitwin.JitwinError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
-
-
 def _show(call: str, subject: Path | str, out: Path, **options: Any) -> None:
-    with _plain_errors():
+    with plain_errors():
         typer.echo(getattr(jitwin, call)(subject, out=out, **options))
-    typer.echo(f"\nThe report is {out / 'report.html'}, and its numbers are in summary.json.")
+    point_to_report(out)
 
 
 @app.command()
 def demo(
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="walking or lifestyle.")
+        str, typer.Argument(metavar="[NAME]", help="walking, lifestyle or glucose.")
     ] = "walking",
     out: Folder = Path("jitwin-demo"),
     overrides: Set = None,
@@ -60,7 +47,7 @@ def demo(
 @app.command()
 def check(study: Study, overrides: Set = None) -> None:
     """Say what jitwin understood of the study and its data."""
-    with _plain_errors():
+    with plain_errors():
         typer.echo(jitwin.check(study, overrides=overrides or ()))
 
 
@@ -88,7 +75,7 @@ def train(
     overrides: Set = None,
 ) -> None:
     """Train a recommender beforehand, and save it."""
-    with _plain_errors():
+    with plain_errors():
         jitwin.train(study, policy, out=out, overrides=overrides or (), workers=1)
     typer.echo(f"The trained policy is in {out}. To use it, give that file as a policy's path.")
 
@@ -103,6 +90,6 @@ def simulate(
     workers: Workers = None,
 ) -> None:
     """Write the trial table of one policy's simulated trials."""
-    with _plain_errors():
+    with plain_errors():
         jitwin.simulate(study, policy, variant, out=out, overrides=overrides or (), workers=workers)
     typer.echo(f"The simulated trials are in {out}.")

@@ -1,7 +1,9 @@
 """Lets one formula serve NumPy tables and the compiled trial."""
 
+import sys
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from importlib import import_module
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
@@ -9,6 +11,7 @@ from pydantic import PlainSerializer, PlainValidator
 Array: TypeAlias = Any
 """A NumPy array, a JAX array or a plain number."""
 Loop: TypeAlias = tuple[Array, ...]
+Values = TypeVar("Values")
 
 
 def namespace(*arrays: Array) -> Any:
@@ -17,6 +20,19 @@ def namespace(*arrays: Array) -> Any:
         if not isinstance(array, np.ndarray | np.generic | int | float):
             return array.__array_namespace__()
     return np
+
+
+def special(*arrays: Array) -> Any:
+    """The special functions, such as `ndtr`, that suit the arrays."""
+    return import_module("scipy.special" if namespace(*arrays) is np else "jax.scipy.special")
+
+
+def computed_once(values: Values) -> Values:
+    """Keeps the compiler from working `values` out anew in each formula that reads them."""
+    jax = sys.modules.get("jax")
+    if jax is None or namespace(*jax.tree.leaves(values)) is np:
+        return values
+    return jax.lax.optimization_barrier(values)
 
 
 def repeat_while(going: Callable[[Loop], Array], step: Callable[[Loop], Loop], state: Loop) -> Loop:

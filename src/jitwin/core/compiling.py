@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
-Values = TypeVar("Values")
+from jitwin.core.arrays import Array, Values
 
 # On a CPU, XLA drops barriers before it fuses formulas, unless this pass is off.
 _OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
@@ -25,6 +25,14 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...]) -> Callable[
     return run
 
 
-def computed_once(values: Values) -> Values:
-    """Keeps the compiler from working `values` out anew in each formula that reads them."""
-    return jax.lax.optimization_barrier(values)
+def where_due(due: Array, work: Callable[[Any], Values], inputs: Any, otherwise: Values) -> Values:
+    """`work(inputs)` for a participant who is `due`.
+
+    Mapped over people, it visits them one by one. So the others cost nothing, each loop stops in
+    its own time, and large temporary arrays exist for one person at a time.
+    """
+
+    def one(due: Array, inputs: Any, otherwise: Values) -> Values:
+        return jax.lax.cond(due, lambda: work(inputs), lambda: otherwise)
+
+    return jax.custom_batching.sequential_vmap(one)(due, inputs, otherwise)

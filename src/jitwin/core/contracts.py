@@ -39,6 +39,11 @@ class Layout:
     """What the other learners of values read by default, scaled to suit them."""
     unreportable: tuple[str, ...] = ()
     """Context that only a simulation can know."""
+    estimable: tuple[str, ...] = ()
+    """Those of them that a policy may estimate, so that a comparison reports its errors."""
+    opening: str = ""
+    """The context that gives a default action for a person's first decisions, and 0 after them.
+    In such a twin, action 0 is only for when nothing else is allowed."""
 
     def name_of(self, action: int) -> str:
         return self.action_names[action] if self.action_names else f"action {action}"
@@ -68,7 +73,7 @@ class Situation(NamedTuple):
     context: dict[str, Array]
     available: Array
     world: State = None
-    """The twin's own state. Only a policy that is not deployable receives it."""
+    """The twin and its own state, as a pair. Only a policy that is not deployable receives them."""
 
     def values(self) -> dict[str, Array]:
         """The names that expressions read."""
@@ -216,9 +221,17 @@ class Policy(Tree, ABC):
         """Update both states from a batch. `personal` starts with the participant axis."""
         return shared, personal
 
+    def estimates(self, personal: State) -> dict[str, Array]:
+        """What it now believes of any of `Layout.estimable`."""
+        return {}
+
 
 class Guard(Tree, ABC):
     """A limit on actions that holds for every policy."""
+
+    def describe(self) -> str:
+        """For the report, to follow "allowed only where"."""
+        return f"{type(self).__name__} agrees"
 
     def enrol(self) -> State:
         return ()

@@ -1,8 +1,8 @@
 """Decide, step and learn, and the compiled trial that repeats them.
 
 Each day runs in this order. At every slot the twin shows each participant's situation, guards and
-policy decide, the engine draws, and the twin steps. At night the policy and the guards learn from
-that day's rows.
+policy decide, the engine draws, and the twin steps. At night the guards and then the policy
+learn from that day's rows.
 """
 
 import functools
@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jitwin.core import noise
-from jitwin.core.arrays import Array
-from jitwin.core.compiling import compiled, computed_once
+from jitwin.core.arrays import Array, computed_once
+from jitwin.core.compiling import compiled
 from jitwin.core.contracts import (
     Clock,
     Decision,
@@ -90,16 +90,16 @@ class Decider(Tree):
     def learn(self, shared: State, people: Person, rows: Rows, key: Array) -> tuple[State, Person]:
         told = rows.step.outcomes | (rows.step.reported or {})
         rows = rows._replace(step=rows.step._replace(outcomes=told))
-        if rows.step.context is not None:
-            allowed = functools.partial(self.allowed, actions=rows.decision.probabilities.shape[-1])
-            after = rows.situation._replace(context=rows.step.context)
-            by_row = jax.vmap(jax.vmap(allowed), in_axes=(None, 0))
-            rows = rows._replace(allowed_after=by_row(people.guards, after))
-        shared, personal = self.policy.learn(shared, people.policy, rows, key)
         guards = tuple(
             jax.vmap(guard.learn, in_axes=(0, 1))(state, rows)
             for guard, state in zip(self.guards, people.guards, strict=True)
         )
+        if rows.step.context is not None:
+            allowed = functools.partial(self.allowed, actions=rows.decision.probabilities.shape[-1])
+            after = rows.situation._replace(context=rows.step.context)
+            by_row = jax.vmap(jax.vmap(allowed), in_axes=(None, 0))
+            rows = rows._replace(allowed_after=by_row(guards, after))
+        shared, personal = self.policy.learn(shared, people.policy, rows, key)
         return shared, Person(personal, guards)
 
 
@@ -124,6 +124,8 @@ class Trial(NamedTuple):
     """The share of participants who never left."""
     tracked: Array
     """The mean of each tracked outcome, over the decisions that have it."""
+    errors_by_day: Array
+    """The mean relative error of the policy's estimates, each night. NaN where it has none."""
     failures_by_day: Array
     blocked_by_day: Array
     """Decisions at which the guards left no action at all."""
@@ -195,7 +197,7 @@ def _decision_point(
     world, situation = twin.show(participant.world, clock, luck["twin"])
     seen = situation._replace(
         available=jnp.bool_(situation.available) & participant.present,
-        world=None if decider.policy.deployable else world,
+        world=None if decider.policy.deployable else (twin, world),
     )
     person, decision, note = decider.decide(
         shared,
@@ -208,6 +210,12 @@ def _decision_point(
     world, step = twin.step(world, situation, decision.action, luck["twin"])
     after = _Participant(world, person, participant.present & ~jnp.bool_(step.left))
     return after, Rows(seen, note, decision, step, arrived=participant.present)
+
+
+def _errors(policy: Policy, personal: State, context: dict[str, Array], layout: Layout) -> Array:
+    estimates = jax.vmap(policy.estimates)(personal) if jax.tree.leaves(personal) else {}
+    ratios = (estimates.get(name, jnp.nan) / context[name][-1] for name in layout.estimable)
+    return jnp.array([jnp.abs(ratio - 1).mean() for ratio in ratios])
 
 
 @functools.partial(compiled, static=(3, 4, 5, 6))
@@ -255,6 +263,7 @@ def _trial(
         summary = (
             scores.mean(),
             jnp.sum(treated & rows.arrived) / participants,
+            _errors(decider.policy, persons.policy, rows.situation.context, twin.layout),
             jnp.sum(rows.decision.failed & rows.decision.eligible),
             jnp.sum(rows.decision.probabilities.sum(axis=-1) == 0),
             rows if keep_rows else None,
@@ -270,9 +279,9 @@ def _trial(
         axis_size=participants,
     )(supply(["person"], 0)["person"])
     tallies = jnp.zeros((2, len(twin.layout.tracked), participants))
-    (_, people, totals, tallies), (goals, treatments, failures, blocked, rows) = jax.lax.scan(
+    (_, people, totals, tallies), (goals, treatments, *by_day) = jax.lax.scan(
         run_day, (shared, people, jnp.zeros(participants), tallies), jnp.arange(days)
     )
     tracked = jnp.divide(*tallies.sum(axis=-1))
     retention = people.present.mean(dtype=float)
-    return Trial(totals / days, goals, treatments, retention, tracked, failures, blocked, rows)
+    return Trial(totals / days, goals, treatments, retention, tracked, *by_day)

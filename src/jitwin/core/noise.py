@@ -15,18 +15,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jitwin.core.arrays import Array
-from jitwin.core.compiling import computed_once
+from jitwin.core.arrays import Array, computed_once, special
 
 Noise = dict[str, Array]
 
 
 @dataclass(frozen=True)
 class Stream:
-    """A named source of standard normal numbers, or of uniform ones strictly inside (0, 1)."""
+    """A named source of standard normal numbers, or of uniform ones strictly inside (0, 1).
+
+    The kind "participant" is not random. It gives each one's number, to look them up in a list.
+    """
 
     name: str
-    kind: Literal["normal", "uniform"]
+    kind: Literal["normal", "uniform", "participant"]
     shape: tuple[int, ...] = ()
 
     @property
@@ -38,6 +40,19 @@ def key(seed: int, replicate: int, purpose: str) -> Array:
     """The two words that start one stream."""
     digest = hashlib.blake2b(f"{seed}/{replicate}/{purpose}".encode(), digest_size=8).digest()
     return np.frombuffer(digest, "<u4")
+
+
+def even_spread(count: int, shape: tuple[int, ...], kind: str = "normal", seed: int = 0) -> Array:
+    """A fixed stand-in for `count` random draws, whose means have far less error.
+
+    It is a Latin hypercube, and the second half mirrors the first.
+    """
+    rng, half = np.random.default_rng(seed), count // 2
+    ranks = rng.permuted(np.tile(np.arange(half), (*shape, 1)), axis=-1)
+    shares = np.moveaxis((ranks + 0.5) / count, -1, 0)
+    shares = np.where(rng.random(shares.shape) < 0.5, shares, 1 - shares)
+    shares = np.concatenate([shares, 1 - shares])
+    return np.float32(shares if kind == "uniform" else special(shares).ndtri(shares))
 
 
 def threefry(key_0: Array, key_1: Array, word_0: Array, word_1: Array) -> tuple[Array, Array]:
@@ -72,7 +87,9 @@ def supply(streams: Sequence[Stream], keys: Array, participant: Array, time: Arr
     words = threefry(per_block(keys[owner, 0]), per_block(keys[owner, 1]), participant, counter)
     words = computed_once(words)
     return [
-        _numbers(stream, [word[start : start + stream.blocks] for word in words])
+        jnp.int32(participant)
+        if stream.kind == "participant"
+        else _numbers(stream, [word[start : start + stream.blocks] for word in words])
         for stream, start in zip(streams, first, strict=True)
     ]
 

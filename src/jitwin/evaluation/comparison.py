@@ -1,16 +1,18 @@
 """Turns the scores of simulated trials into paired comparisons."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from jitwin.core.contracts import Policy
 from jitwin.evaluation.scores import METRICS, Scores
 from jitwin.evaluation.uncertainty import estimate
 from jitwin.evaluation.unpaired import unpaired_tests
 from jitwin.evaluation.verdict import judge, standings
+from jitwin.policies.two_stage import TwoStage
 from jitwin.twins.base import BASE, Variant
 
 
@@ -19,21 +21,35 @@ def compare(
     policies: Sequence[str],
     variants: Sequence[Variant],
     margin: float,
+    yardsticks: Collection[str] = (),
+    simulator: bool = False,
 ) -> dict[str, Any]:
-    """The parts of the summary that `compare` writes."""
+    """The parts of the summary that `compare` writes.
+
+    `yardsticks` cannot be deployed, so they count for regret and never for the verdict. A
+    `simulator` rests on assumptions, even where some of its numbers were fitted.
+    """
+    rivals = [policy for policy in policies if policy not in yardsticks]
+    racing = [policies.index(policy) for policy in rivals]
     uncertain, deciding = variants[0].twin.is_uncertain, [v.name for v in variants if v.decides]
-    results, differences, table = [], [], {}
+    results, differences, table, races = [], [], {}, {}
     for variant, (metrics, *_) in scores.items():
         goals = metrics[..., METRICS.index("mean")]
         table[variant] = standing = standings(goals, margin, uncertain)
+        races[variant] = race = (
+            standings(goals[:, racing], margin, uncertain) if yardsticks else standing
+        )
+        chances = dict(
+            zip(rivals, zip(race.chance_best, race.chance_wins, strict=True), strict=True)
+        )
         for index, policy in enumerate(policies):
             results.append(
                 {"variant": variant, "policy": policy}
                 | asdict(estimate(goals[:, index], uncertain))
                 | {name: float(metrics[:, index, i].mean()) for i, name in enumerate(METRICS) if i}
                 | {
-                    "chance_best": float(standing.chance_best[index]),
-                    "chance_wins": float(standing.chance_wins[index]),
+                    "chance_best": float(chances[policy][0]) if policy in chances else None,
+                    "chance_wins": float(chances[policy][1]) if policy in chances else None,
                     "regret": float(standing.regret[index]),
                     "expected_regret": float(standing.expected_regret[index]),
                 }
@@ -47,7 +63,9 @@ def compare(
             )
 
     regrets = np.array([standing.regret for standing in table.values()])
-    verdict = judge({variant: table[variant] for variant in deciding}, policies, margin, uncertain)
+    verdict = judge(
+        {name: races[name] for name in deciding}, rivals, margin, uncertain and not simulator
+    )
     return {
         "results": results,
         "differences": differences,
@@ -80,3 +98,24 @@ def further_measures(
             parts["seconds"].append(row | {"seconds": own.seconds[index]})
     means, sds = (scores[BASE].metrics[..., METRICS.index(n)] for n in ("mean", "participant_sd"))
     return parts | {"unpaired": unpaired_tests(means, sds, participants, policies)}
+
+
+def learning_curves(
+    scores: Scores, policies: Mapping[str, Policy], estimable: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Each policy's summed goal and its estimates' errors, by day."""
+    return [
+        {
+            "policy": name,
+            "has_priors": policy.has_priors if isinstance(policy, TwoStage) else None,
+            "summed_goal": list(goals.cumsum()),
+            "errors": {
+                truth.removeprefix("true_"): list(own)
+                for truth, own in zip(estimable, errors.T, strict=True)
+                if not np.isnan(own).all()
+            },
+        }
+        for (name, policy), goals, errors in zip(
+            policies.items(), scores.goal_by_day, scores.errors_by_day, strict=True
+        )
+    ]

@@ -31,6 +31,10 @@ class Scores(NamedTuple):
     """The mean goal and its mean square over replicates. Axes: those two, policy, week."""
     tracked: Array
     """Axes: policy, tracked outcome."""
+    goal_by_day: Array
+    """Axes: policy, day."""
+    errors_by_day: Array
+    """Axes: policy, day, estimable context."""
 
 
 def batches(plan: Plan, slots: int, replicates: int) -> list[range]:
@@ -62,7 +66,7 @@ def score(
         partial(_score_batch, v.twin, deciders, plan_of(v, plan), b, early_days) for v, b in work
     ]
     metrics = {v.name: np.empty((replicates, len(deciders), len(METRICS))) for v in variants}
-    scores = {name: Scores(own, np.inf, 0.0, 0.0, 0.0) for name, own in metrics.items()}
+    scores = {name: Scores(own, np.inf, *[0.0] * 5) for name, own in metrics.items()}
     label = f"Simulating {len(variants) * len(deciders) * replicates:,} trials"
     for done, (variant, batch) in zip(workers.map(label, jobs), work, strict=True):
         old, share = scores[variant.name], len(batch) / replicates
@@ -116,4 +120,8 @@ def _score_batch(
         np.mean(days[:, 1:] - days[:, :1], axis=0),
         np.mean([weeks, weeks**2], axis=1),
         stacked("tracked")[:, 1:].mean(axis=0),
+        days[:, 1:].mean(axis=0),
+        stacked("errors_by_day")[:, 1:]
+        .mean(axis=0)
+        .reshape(len(deciders), *trials[0].errors_by_day.shape),
     )

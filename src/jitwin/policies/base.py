@@ -9,6 +9,7 @@ from jitwin.core.contracts import Layout, Modelled, Policy
 from jitwin.core.errors import JitwinError, suggest
 from jitwin.core.expressions import Expression
 from jitwin.core.settings import Settings
+from jitwin.models.glucose.programme import Programme
 
 
 class Briefing(NamedTuple):
@@ -19,6 +20,14 @@ class Briefing(NamedTuple):
     sample: Callable[[Expression], Array]
     """An expression's values at the available decisions of an earlier trial, to set scales by."""
     model: Modelled | None = None
+    programme: Programme | None = None
+    """The glucose twin's advice, priors and reward."""
+
+    def reward(self, given: Expression | None) -> Expression:
+        """What a policy learns from: its own reward, or else the goal."""
+        reward = given or self.goal
+        reward.require(self.layout.after_action)
+        return reward
 
 
 class PolicySettings(Settings, ABC):

@@ -183,7 +183,7 @@ class DQNSettings(GreedySettings):
         common = self.common(briefing)
         # The paper's DQN takes the twin's own features, and rewards, as they come.
         as_published = not wanted and not self.pretrain and bool(briefing.layout.features)
-        rewards = briefing.sample(common["reward"])
+        rewards = np.zeros(1) if as_published else briefing.sample(common["reward"])
         return DQN(
             features=(Features.plain if as_published else Features.standardised)(
                 expressions, briefing
@@ -196,8 +196,8 @@ class DQNSettings(GreedySettings):
             discount=self.discount,
             target_sync=self.target_sync,
             steps_per_decision=self.gradient_steps_per_decision,
-            reward_centre=0.0 if as_published else float(np.nanmean(rewards)),
-            reward_scale=1.0 if as_published else float(np.nanstd(rewards) or 1.0),
+            reward_centre=float(np.nanmean(rewards)),
+            reward_scale=float(np.nanstd(rewards) or 1.0),
             **common,
         )
 

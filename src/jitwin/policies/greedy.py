@@ -131,8 +131,7 @@ class GreedySettings(PolicySettings):
 
     def common(self, briefing: Briefing) -> dict[str, Any]:
         """The fields of `GreedyLearner`, other than its features."""
-        reward = self.reward or briefing.goal
-        reward.require(briefing.layout.after_action)
+        reward = briefing.reward(self.reward)
         exploration = Exploration(
             first=self.epsilon, decay=self.epsilon_decay, least=self.epsilon_min
         )

@@ -17,6 +17,9 @@ class ExpressionGuard(Guard):
     allow: Expression = static()
     layout: Layout = static()
 
+    def describe(self) -> str:
+        return str(self.allow)
+
     def enrol(self) -> Dose:
         return Dose.none()
 
@@ -33,8 +36,7 @@ class ExpressionGuard(Guard):
 class GuardSettings(Settings):
     allow: Formula
 
-    def build(self, layout: Layout) -> Guard:
-        self.allow.require(
-            [*layout.before_action, "action", *layout.action_names, *dose.names(layout)]
-        )
-        return ExpressionGuard(allow=self.allow, layout=layout)
+
+def guard_of(allow: Expression, layout: Layout) -> Guard:
+    allow.require([*layout.before_action, "action", *layout.action_names, *dose.names(layout)])
+    return ExpressionGuard(allow=allow, layout=layout)

@@ -118,9 +118,11 @@ class ThompsonSettings(PolicySettings):
 
     def build(self, briefing: Briefing) -> Policy:
         if briefing.layout.actions != 2:
-            raise JitwinError(f"it takes two actions, and the twin has {briefing.layout.actions}.")
-        reward = self.reward or briefing.goal
-        reward.require(briefing.layout.after_action)
+            raise JitwinError(
+                f"it takes two actions, and the twin has {briefing.layout.actions}. "
+                'For any number, there is use = "thompson_arms".'
+            )
+        reward = briefing.reward(self.reward)
         context = context_features(briefing)
         features = context if self.features is None else self.features
         baseline = dict.fromkeys([*context, *features]) if self.baseline is None else self.baseline

@@ -5,11 +5,11 @@ from typing import Any
 import jinja2
 import tomli_w
 
-from jitwin.report import plots, sentences, simulator, tables
+from jitwin.report import glucose, glucose_plots, plots, sentences, simulator, tables
 from jitwin.study.summary import Summary
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "."),
+    loader=jinja2.PackageLoader(__package__, "pages"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -17,10 +17,12 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def as_html(summary: Summary) -> str:
-    return _TEMPLATES.get_template("report.html").render(
+def as_html(summary: Summary, page: str) -> str:
+    return _TEMPLATES.get_template(page).render(
         s=summary,
         plots=plots,
+        glucose=glucose,
+        glucose_plots=glucose_plots,
         say=sentences,
         tables=tables,
         simulator=simulator,
@@ -31,7 +33,7 @@ def as_html(summary: Summary) -> str:
 def _reruns(summary: Summary) -> list[dict[str, Any]]:
     """Each distinct study behind the summary, with the steps that used it."""
     reruns: dict[str, dict[str, Any]] = {}
-    for name, step in summary["steps"].items():
+    for name, step in summary.get("steps", {}).items():
         if name != "data":
             study = tomli_w.dumps(step["study"])
             versions = ", ".join(f"{library} {v}" for library, v in step["versions"].items())

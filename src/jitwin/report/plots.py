@@ -1,56 +1,15 @@
-"""The report's figures, as SVG images."""
+"""The figures of a study's report."""
 
-import base64
-import functools
-import io
 import textwrap
-import warnings
-from collections.abc import Callable
-from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from jitwin.report import sentences, tables
+from jitwin.report.drawing import BLUE, GREY, INK, RED, WIDTH, draw_curve, image, short
 from jitwin.study.summary import Summary
-
-_WIDTH = 9.0
-_INK, _BLUE, _RED, _GREY = "#1c2530", "#0072b2", "#c2410c", "#9aa4af"
-_COLOURS = [_BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555"]
-_DASHES = ["-", "--", ":", "-."]
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "jitwin",
-    "text.parse_math": False,  # Users' labels may hold dollar signs.
-    "font.size": 10,
-    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
-    "axes.titlesize": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-}
-
-
-def _image(draw: Callable[..., Figure]) -> Callable[..., str]:
-    @functools.wraps(draw)
-    def address(*arguments: Any) -> str:
-        svg = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text.
-            draw(*arguments).savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-    return address
-
-
-def _short(label: str, width: int = 28) -> str:
-    printable = "".join(letter if letter.isprintable() else " " for letter in label)
-    return printable if len(printable) <= width else printable[: width - 1] + "…"
 
 
 def _deciding(summary: Summary) -> list[str]:
@@ -58,90 +17,84 @@ def _deciding(summary: Summary) -> list[str]:
 
 
 def _rows_axis(axes: Axes, labels: list[str], width: int = 28) -> None:
-    axes.set_yticks(range(len(labels)), [_short(label, width) for label in labels])
+    axes.set_yticks(range(len(labels)), [short(label, width) for label in labels])
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 
 
-@_image
+@image
 def differences(summary: Summary) -> Figure:
     leader, variants = tables.favourite(summary), _deciding(summary)
     rivals = [row["name"] for row in summary["trial"]["policies"] if row["name"] != leader]
-    figure = Figure((_WIDTH, 1.3 + 0.4 * len(rivals)))
+    figure = Figure((WIDTH, 1.3 + 0.4 * len(rivals)))
     panels = figure.subplots(1, len(variants), sharex=True, sharey=True, squeeze=False)[0]
     for axes, variant in zip(panels, variants, strict=True):
         for row in summary["differences"]:
             if row["variant"] == variant and row["policy"] == leader:
                 height, mean = rivals.index(row["versus"]), row["mean"]
                 reach = np.hypot(row["high"] - mean, 1.96 * row["trial_sd"])
-                axes.hlines(height, mean - reach, mean + reach, _GREY, linewidth=1.2)
-                axes.hlines(height, row["low"], row["high"], _BLUE, linewidth=5)
-                axes.plot(mean, height, "o", color="white", markeredgecolor=_INK)
-        axes.axvline(0, color=_INK, linewidth=0.8)
-        axes.axvline(summary["trial"]["margin"], color=_RED, linewidth=0.8, linestyle="--")
+                axes.hlines(height, mean - reach, mean + reach, GREY, linewidth=1.2)
+                axes.hlines(height, row["low"], row["high"], BLUE, linewidth=5)
+                axes.plot(mean, height, "o", color="white", markeredgecolor=INK)
+        axes.axvline(0, color=INK, linewidth=0.8)
+        axes.axvline(summary["trial"]["margin"], color=RED, linewidth=0.8, linestyle="--")
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.set_title(variant)
         axes.tick_params(axis="y", length=0)
     _rows_axis(panels[0], rivals)
-    figure.supxlabel(f"Lead of {_short(leader)} in the goal, per decision", fontsize=10)
+    figure.supxlabel(f"Lead of {short(leader)} in the goal, per decision", fontsize=10)
     return figure
 
 
-@_image
+@image
 def learning(summary: Summary) -> Figure:
     variants = _deciding(summary)
-    figure = Figure((_WIDTH, 3.2 + 0.22 * (len(summary["trial"]["policies"]) // 5)))
+    figure = Figure((WIDTH, 3.2 + 0.22 * (len(summary["trial"]["policies"]) // 5)))
     panels = figure.subplots(1, len(variants), sharey=True, squeeze=False)[0]
     for axes, variant in zip(panels, variants, strict=True):
         curves, lines = summary["gain_by_day"][variant], []
         for index, curve in enumerate(curves.values()):
-            lines += _curve(axes, range(len(curve)), curve, index)
+            lines += draw_curve(axes, range(len(curve)), curve, index)
         axes.set(title=variant, xlabel="Day")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     panels[0].set_ylabel(f"Goal above {sentences.reference(summary)}")
-    labels = [_short(name, 18) for name in curves]
+    labels = [short(name, 18) for name in curves]
     figure.legend(lines, labels, loc="outside upper center", ncols=5)
     return figure
 
 
-@_image
+@image
 def weekly(summary: Summary, variants: dict[str, str], same_scale: bool) -> Figure:
     """`variants` gives each panel's title, and its variant."""
     columns = min(len(variants), 3)
     rows = -(-len(variants) // columns)
-    figure = Figure((_WIDTH, 1.1 + 2.1 * rows))
+    figure = Figure((WIDTH, 1.1 + 2.1 * rows))
     panels = figure.subplots(rows, columns, sharey=same_scale, squeeze=False).ravel()
     for axes, (title, variant) in zip(panels, variants.items(), strict=False):
         curves, lines = [row for row in summary["by_week"] if row["variant"] == variant], []
         for index, row in enumerate(curves):
             mean, weeks = np.array(row["mean"]), np.arange(len(row["mean"])) + 1
-            lines += _curve(axes, weeks, mean, index)
+            lines += draw_curve(axes, weeks, mean, index)
             band = mean - row["sd"], mean + row["sd"]
             axes.fill_between(weeks, *band, color=lines[-1].get_color(), alpha=0.15, linewidth=0)
-        axes.set_title(_short(title))
+        axes.set_title(short(title))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     for axes in panels[len(variants) :]:
         axes.remove()
     figure.supxlabel("Week", fontsize=10)
     figure.supylabel("Mean goal", fontsize=10)
-    labels = [_short(row["policy"], 18) for row in curves]
+    labels = [short(row["policy"], 18) for row in curves]
     figure.legend(lines, labels, loc="outside upper center", ncols=5)
     return figure
 
 
-def _curve(axes: Axes, x: Any, y: Any, policy: int) -> list[Any]:
-    dash, colour = divmod(policy, len(_COLOURS))
-    marker = "o" if len(y) < 3 else ""
-    return axes.plot(x, y, color=_COLOURS[colour], ls=_DASHES[dash % 4], marker=marker)
-
-
-@_image
+@image
 def regret(summary: Summary) -> Figure:
     policies = [row["name"] for row in summary["trial"]["policies"]]
     variants, goal = summary["variants"], tables.goal_format(summary)
     cells = {(row["variant"], row["policy"]): row for row in summary["results"]}
     regrets = np.array([[cells[v["name"], p]["regret"] for p in policies] for v in variants])
-    figure = Figure((max(_WIDTH, 2 + 0.9 * len(policies)), 0.7 + 0.52 * len(variants)))
+    figure = Figure((max(WIDTH, 2 + 0.9 * len(policies)), 0.7 + 0.52 * len(variants)))
     axes = figure.subplots()
     axes.pcolormesh(
         regrets, cmap="Oranges", vmin=0, vmax=1.7 * regrets.max() or 1, edgecolors="white"
@@ -152,9 +105,9 @@ def regret(summary: Summary) -> Figure:
         axes.text(x + 0.5, y + 0.36, goal(value), ha="center", va="center", weight=weight)
         axes.text(x + 0.5, y + 0.72, f"best: {chance}", ha="center", va="center", fontsize=8)
     width = max(10, 80 // len(policies))
-    names = [textwrap.fill(_short(name), width) for name in policies]
+    names = [textwrap.fill(short(name), width) for name in policies]
     axes.set_xticks(np.arange(len(policies)) + 0.5, names)
-    labels = [_short(v["name"]) + ("" if v["decides"] else "\n(stress test)") for v in variants]
+    labels = [short(v["name"]) + ("" if v["decides"] else "\n(stress test)") for v in variants]
     axes.set_yticks(np.arange(len(variants)) + 0.5, labels)
     axes.invert_yaxis()
     axes.xaxis.tick_top()
@@ -163,23 +116,23 @@ def regret(summary: Summary) -> Figure:
     return figure
 
 
-@_image
+@image
 def real_against_simulated(summary: Summary) -> Figure:
     validation = summary["validation"]
-    figure = Figure((_WIDTH, 3.1))
+    figure = Figure((WIDTH, 3.1))
     left, right = figure.subplots(1, 2)
     shares = {key: np.array(values, float) for key, values in validation["histogram"].items()}
     edges = shares["edges"]
     band = left.stairs(shares["high"], edges, baseline=shares["low"], fill=True, alpha=0.3)
-    band.set_color(_BLUE)
-    left.plot((edges[1:] + edges[:-1]) / 2, shares["real"], "o", color=_INK, markersize=3.5)
-    left.set(xlabel=_short(validation["goal"], 45), ylabel="Share of decisions", ylim=(0, None))
+    band.set_color(BLUE)
+    left.plot((edges[1:] + edges[:-1]) / 2, shares["real"], "o", color=INK, markersize=3.5)
+    left.set(xlabel=short(validation["goal"], 45), ylabel="Share of decisions", ylim=(0, None))
     left.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
     by_day = {key: np.array(values, float) for key, values in validation["goal_by_day"].items()}
     days = np.arange(len(by_day["real"]))
-    right.fill_between(days, by_day["low"], by_day["high"], color=_BLUE, alpha=0.3, linewidth=0)
-    dots = right.plot(days, by_day["real"], "o", color=_INK, markersize=3.5)
+    right.fill_between(days, by_day["low"], by_day["high"], color=BLUE, alpha=0.3, linewidth=0)
+    dots = right.plot(days, by_day["real"], "o", color=INK, markersize=3.5)
     right.set(xlabel="Day", ylabel="Mean goal")
     right.xaxis.set_major_locator(MaxNLocator(integer=True))
     labels = ["Real trial", "95% of simulated trials"]
@@ -187,19 +140,19 @@ def real_against_simulated(summary: Summary) -> Figure:
     return figure
 
 
-@_image
+@image
 def statistics(summary: Summary) -> Figure:
     rows = [row for row in summary["validation"]["statistics"] if row["simulated"] is not None]
-    figure = Figure((_WIDTH, 0.6 + 0.235 * len(rows)))
+    figure = Figure((WIDTH, 0.6 + 0.235 * len(rows)))
     axes = figure.subplots()
-    axes.axvspan(-1, 1, color=_GREY, alpha=0.25, linewidth=0)
+    axes.axvspan(-1, 1, color=GREY, alpha=0.25, linewidth=0)
     for height, row in enumerate(rows):
         middle, half = (row["high"] + row["low"]) / 2, (row["high"] - row["low"]) / 2 or 1e-9
         low, median, high = (
             np.clip((row[key] - middle) / half, -3.9, 3.9)
             for key in ("simulated_low", "simulated", "simulated_high")
         )
-        colour, marker = (_BLUE, "o") if row["inside"] else (_RED, "X")
+        colour, marker = (BLUE, "o") if row["inside"] else (RED, "X")
         axes.hlines(height, low, high, colour, linewidth=1.2)
         axes.plot(median, height, marker, color=colour)
     _rows_axis(axes, [row["name"] for row in rows], 52)

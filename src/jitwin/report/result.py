@@ -1,22 +1,48 @@
 """What the Python calls return."""
 
 import html
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
 from jitwin.core.errors import JitwinError
-from jitwin.report.text import as_text
+from jitwin.report import glucose
+from jitwin.report.text import Block, as_text, study_blocks
 from jitwin.study.summary import Summary
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
-    """The results of a call. It prints as text, and shows as the report in a notebook."""
+class Shown(ABC):
+    """It prints as text, and shows as the report in a notebook."""
 
     summary: Summary
     """The same keys as `summary.json`."""
+    _page: ClassVar[str]
+
+    def html(self) -> str:
+        """The report, as one self-contained page."""
+        from jitwin.report.page import as_html  # Matplotlib is slow to import.
+
+        return as_html(self.summary, self._page)
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:42rem;border:0;background:white"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+
+    @abstractmethod
+    def _blocks(self) -> Iterable[Block]: ...
+
+
+class Result(Shown):
+    """The results of a study's steps."""
+
+    _page = "study.html"
 
     @property
     def effects(self) -> pl.DataFrame:
@@ -46,20 +72,51 @@ class Result:
         """For each policy: its `best` settings, their `final` test, and all those `tried`."""
         return {row["policy"]: row for row in self._part("tuning", "tune")["policies"]}
 
-    def html(self) -> str:
-        """The report, as one self-contained page."""
-        from jitwin.report.page import as_html  # Matplotlib is slow to import.
-
-        return as_html(self.summary)
-
-    def __repr__(self) -> str:
-        return as_text(self.summary)
-
-    def _repr_html_(self) -> str:
-        style = "width:100%;height:42rem;border:0;background:white"
-        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+    def _blocks(self) -> Iterable[Block]:
+        return study_blocks(self.summary)
 
     def _part(self, key: str, call: str) -> Any:
         if key not in self.summary:
             raise JitwinError(f"this result has no {key}: call {call}().")
         return self.summary[key]
+
+
+@dataclass(frozen=True, repr=False)
+class GroupFit(Shown):
+    """The results of `glucose.fit`."""
+
+    problems: dict[str, str]
+    """Why each folder was left out. Unlike the summary, it names folders and files."""
+    _page = "glucose_fit.html"
+
+    @property
+    def people(self) -> pl.DataFrame:
+        """A row for each person."""
+        return pl.DataFrame(self.summary["people"]).select("person", "meals", "problem")
+
+    @property
+    def held_out(self) -> pl.DataFrame:
+        """A row for each model that forecast the held-out meals."""
+        return pl.DataFrame(self.summary["held_out"])
+
+    def _blocks(self) -> Iterable[Block]:
+        return glucose.fit_blocks(self.summary, self.problems)
+
+
+class Advice(Shown):
+    """The results of `glucose.advise`."""
+
+    _page = "glucose_advice.html"
+
+    @property
+    def batch(self) -> pl.DataFrame:
+        """A row for each meal of the next batch. Without advice, grams and minutes are null."""
+        return self.options[self.summary["batch"]]
+
+    @property
+    def options(self) -> pl.DataFrame:
+        """A row for each action, with its predictions and whether it is allowed."""
+        return pl.DataFrame(self.summary["options"])
+
+    def _blocks(self) -> Iterable[Block]:
+        return glucose.advice_blocks(self.summary)

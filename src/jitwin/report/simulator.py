@@ -38,7 +38,54 @@ def tracked(summary: Summary) -> Table:
 
 def _mean(name: str, value: float | None) -> str:
     is_share = name.startswith(("violates_", "compliance", "engaged", "adhered"))
-    return percent(value) if is_share and value is not None else number(value)
+    return percent(value) if is_share else number(value)
+
+
+def meals(summary: Summary) -> Table:
+    columns = {
+        "iauc": ("Area", number),
+        "time_in_range": ("In range", percent),
+        "low": ("Lows", "{:.1%}".format),
+        "advised": ("Advised", percent),
+        "grams": ("Grams", number),
+        "minutes": ("Minutes", number),
+        "kept_diet": ("Kept diet", percent),
+        "kept_walk": ("Kept walk", percent),
+    }
+    rows = [
+        [
+            row["policy"],
+            *(
+                "n/a" if row["means"][name] is None else shown(row["means"][name])
+                for name, (_, shown) in columns.items()
+            ),
+        ]
+        for row in in_base(summary["tracked"])
+    ]
+    return Table(["Policy", *(heading for heading, _ in columns.values())], rows)
+
+
+def batch_ends(summary: Summary) -> list[int]:
+    """The last day of each batch, counted from 0."""
+    twin, days = summary["twin"], summary["trial"]["days"]
+    return [*range(twin["default_meals"] - 1, days - 1, twin["batch"]), days - 1]
+
+
+def summed_goal(summary: Summary) -> Table:
+    ends = batch_ends(summary)
+    shown = sorted({1, min(2, len(ends)), len(ends)})
+    rows = [
+        [row["policy"], *(f"{row['summed_goal'][ends[batch - 1]]:,.2f}" for batch in shown)]
+        for row in sorted(summary["learning"], key=lambda row: -row["summed_goal"][-1])
+    ]
+    return Table(["Policy", *(f"J({batch})" for batch in shown)], rows)
+
+
+def by_variant(summary: Summary) -> Table:
+    means, goal = _cells(summary["results"], "mean"), goal_format(summary)
+    variants = [variant["name"] for variant in summary["variants"]]
+    rows = [[name, *(goal(means[v, name]) for v in variants)] for name in _policies(summary)]
+    return Table(["Policy", *variants], rows)
 
 
 def unpaired(summary: Summary, *, of_favourite: bool) -> Table:

@@ -2,7 +2,7 @@
 
 import io
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import rich.box
 import rich.table
@@ -11,20 +11,22 @@ from rich.console import Console
 from jitwin.report import sentences, simulator, tables
 from jitwin.study.summary import Summary
 
+Block = str | tables.Table
 
-def as_text(summary: Summary) -> str:
+
+def as_text(blocks: Iterable[Block]) -> str:
     width = min(shutil.get_terminal_size((110, 24)).columns, 110)
     page = io.StringIO()
     console = Console(
         file=page, width=width, markup=False, emoji=False, color_system=None, force_jupyter=False
     )
-    for block in _blocks(summary):
+    for block in blocks:
         console.print(_drawn(block) if isinstance(block, tables.Table) else block)
         console.print()
     return "\n".join(line.rstrip() for line in page.getvalue().strip().splitlines())
 
 
-def _blocks(summary: Summary) -> Iterator[str | tables.Table]:
+def study_blocks(summary: Summary) -> Iterator[Block]:
     checking = "check" in summary["steps"]
     yield summary["title"]
     if "data" in summary:
@@ -59,6 +61,8 @@ def _blocks(summary: Summary) -> Iterator[str | tables.Table]:
         if advantages := sentences.advantages(summary):
             yield advantages
         yield summary["verdict"]["text"]
+        if warning := summary["twin"].get("warning"):
+            yield warning
     if "tuning" in summary:
         yield sentences.search(summary)
         for tuned in summary["tuning"]["policies"]:

@@ -10,6 +10,7 @@ from jitwin.core.expressions import Expression
 from jitwin.evaluation.pretraining import PEOPLE, pretrain
 from jitwin.policies.base import PolicySettings
 from jitwin.policies.dqn import DQN, DQNSettings
+from jitwin.policies.guard import ExpressionGuard
 from jitwin.policies.saved import with_saved_network
 from jitwin.study.inputs import Study
 
@@ -27,7 +28,7 @@ def listed(study: Study, *names: str) -> Policies:
 
 
 def conditions(study: Study) -> list[Expression]:
-    return [guard.allow for guard in study.guard_settings.values()]
+    return [guard.allow for guard in study.guards if isinstance(guard, ExpressionGuard)]
 
 
 def needs_training(settings: PolicySettings) -> bool:
@@ -66,7 +67,7 @@ def ready(study: Study, policies: Policies) -> list[Decider]:
 
 def _grounds(study: Study, settings: DQNSettings) -> tuple[str, ...]:
     """The variants to train on. Stress tests stay unseen unless they are named."""
-    return settings.pretrain_on or tuple(v.name for v in study.variants if v.decides)
+    return settings.pretrain_on or tuple(variant.name for variant in study.deciding)
 
 
 def _training(study: Study, settings: DQNSettings) -> str:

@@ -10,7 +10,7 @@ from scipy.special import expit
 from jitwin.core.errors import JitwinError, suggest
 from jitwin.data.writing import write_texts
 
-DEMOS = ("walking", "lifestyle")
+DEMOS = ("walking", "lifestyle", "glucose")
 
 
 def write_demo(name: str, folder: Path) -> Path:

@@ -6,16 +6,19 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
 from jitwin.core.errors import JitwinError
+from jitwin.core.settings import Settings
 from jitwin.study.schema import StudySettings
 
 StudySource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Overrides: TypeAlias = Mapping[str, Any] | Sequence[str]
 """Dotted keys with their values, or `key=value` texts as on the command line."""
+
+Kind = TypeVar("Kind", bound=Settings)
 
 _MAX_BYTES = 1_000_000
 
@@ -30,16 +33,23 @@ class StudyFile:
 
 
 def read_study(source: StudySource, overrides: Overrides = ()) -> StudyFile:
+    return StudyFile(*read_settings(StudySettings, source, overrides, "the study"))
+
+
+def read_settings(
+    kind: type[Kind], source: StudySource, overrides: Overrides, label: str
+) -> tuple[Kind, Path, dict[str, Any]]:
+    """The fields of a `StudyFile`, for any kind of settings. `label` names a dict in errors."""
     if isinstance(source, Mapping):
-        written, folder, label = _plain(source), Path(), "the study"
+        written, folder = _plain(source), Path()
     else:
         path = Path(source)
-        written, folder, label = _read_toml(path), path.parent, path.name
+        written, folder, label = _read_toml(path, label), path.parent, path.name
     changes = overrides.items() if isinstance(overrides, Mapping) else map(_split, overrides)
     for key, value in changes:
         _override(written, key, _plain(value))
     try:
-        return StudyFile(StudySettings.model_validate(written), folder, written)
+        return kind.model_validate(written, context=folder), folder, written
     except ValidationError as error:
         raise JitwinError(f"{label}:{explained(error)}") from None
 
@@ -50,13 +60,13 @@ def explained(error: ValidationError) -> str:
     return ("\n  " if "\n" in problems else " ") + problems
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path, label: str) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MAX_BYTES:
-            raise JitwinError(f"{path} is over 1 MB, the limit for a study file. Is it the data?")
+            raise JitwinError(f"{path} is over 1 MB, the limit for a TOML file. Is it the data?")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise JitwinError(f"cannot read the study {path}: {error.strerror}.") from None
+        raise JitwinError(f"cannot read {label} {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise JitwinError(f"{path} is not UTF-8 text, which TOML requires. Save it so.") from None
     except RecursionError:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitwin.core.contracts import Guard, Layout, Modelled
+from jitwin.core.contracts import Guard, Layout
 from jitwin.core.engine import REPLICATES_PER_DRAW, Decider, Plan
 from jitwin.core.errors import JitwinError, place, suggest
 from jitwin.core.expressions import Expression, quoted
@@ -17,7 +17,7 @@ from jitwin.data.table import TrialTable
 from jitwin.evaluation.tables import simulate_table
 from jitwin.policies.base import Briefing
 from jitwin.policies.fixed import treating_with, uniform
-from jitwin.policies.guard import GuardSettings
+from jitwin.policies.guard import ExpressionGuard, guard_of
 from jitwin.study.file import StudyFile
 from jitwin.twins.base import BuiltInSettings, Variant, require_new_name, resized
 from jitwin.twins.fitted.choice import require_possible
@@ -103,6 +103,11 @@ class Study:
             require_new_name(name, {variant.name: variant for variant in sweep})
         return variants + sweep
 
+    @property
+    def deciding(self) -> list[Variant]:
+        """The variants in which a winner must win."""
+        return [variant for variant in self.variants if variant.decides]
+
     def variant(self, name: str) -> Variant:
         named = {variant.name: variant for variant in self.variants}
         if name not in named:
@@ -150,24 +155,22 @@ class Study:
         )
 
     @cached_property
-    def guard_settings(self) -> dict[str, GuardSettings]:
+    def named_guards(self) -> dict[str, Guard]:
         """A built-in twin's own guards, and then the study's."""
-        own = self.built_in.guards() if self.built_in else {}
+        own, guards = self.built_in.guards() if self.built_in else {}, {}
         if taken := own.keys() & self.settings.guards.keys():
             raise JitwinError(
                 f"guards.{min(taken)}: the twin has a guard of that name. Rename yours."
             )
-        return {
-            name: GuardSettings(allow=allow) for name, allow in own.items()
-        } | self.settings.guards
-
-    @cached_property
-    def guards(self) -> tuple[Guard, ...]:
-        layout, guards = self.layout, []
-        for name, guard in self.guard_settings.items():
+        layout, written = self.layout, {name: g.allow for name, g in self.settings.guards.items()}
+        for name, guard in {**own, **written}.items():
             with place(f"guards.{name}"):
-                guards.append(guard.build(layout))
-        return tuple(guards)
+                guards[name] = guard if isinstance(guard, Guard) else guard_of(guard, layout)
+        return guards
+
+    @property
+    def guards(self) -> tuple[Guard, ...]:
+        return tuple(self.named_guards.values())
 
     @property
     def twins_own_guards(self) -> tuple[Guard, ...]:
@@ -176,11 +179,9 @@ class Study:
     @cached_property
     def briefing(self) -> Briefing:
         earlier = self._earlier_trial
-        base = self.built_in and self.built_in.build()
-        model = base if isinstance(base, Modelled) else None
-        return Briefing(
-            self.layout, self.goal, earlier.take(earlier["available"] == 1).evaluate, model
-        )
+        sample = earlier.take(earlier["available"] == 1).evaluate
+        known = self.built_in.briefing() if self.built_in else {}
+        return Briefing(self.layout, self.goal, sample, **known)
 
     @property
     def _usual_size(self) -> tuple[int, int]:
@@ -200,7 +201,9 @@ class Study:
             twin, policy = self.built_in.build(), uniform(self.layout.actions)
         else:
             twin, policy = self.fitted.best, treating_with(self.fitted.best.treatment_chance, 2)
-        decider = Decider(policy=policy, guards=self.twins_own_guards)
+        # A guard with a model of its own is slow to compile, and scales hardly depend on it.
+        guards = (guard for guard in self.twins_own_guards if isinstance(guard, ExpressionGuard))
+        decider = Decider(policy=policy, guards=tuple(guards))
         plan = Plan(_PILOT_PARTICIPANTS, self._usual_size[1], self.goal, seed=-1)
         job = functools.partial(simulate_table, twin, decider, plan, 0)
         [pilot] = self.workers.map("Simulating a pilot", [job])

@@ -14,11 +14,13 @@ from jitwin.policies.catalog import AnyPolicy
 from jitwin.policies.guard import GuardSettings
 from jitwin.twins.base import MAX_PARTICIPANTS, BuiltInSettings, VariantKeys
 from jitwin.twins.fitted.variants import TwinSettings
+from jitwin.twins.glucose.settings import GlucoseSettings
 from jitwin.twins.lifestyle.settings import LifestyleSettings
 
 TWINS: dict[str, type[TwinSettings | BuiltInSettings]] = {
     "fitted": TwinSettings,
     "lifestyle": LifestyleSettings,
+    "glucose": GlucoseSettings,
 }
 Participants = Annotated[int, Field(ge=1, le=MAX_PARTICIPANTS)]
 
@@ -47,11 +49,11 @@ class StudySettings(Settings):
 
     @field_validator("twin", mode="plain")
     @classmethod
-    def _twin_by_use(cls, table: Any) -> TwinSettings | BuiltInSettings:
+    def _twin_by_use(cls, table: Any, info: ValidationInfo) -> TwinSettings | BuiltInSettings:
         use = str(table.get("use", "fitted")) if isinstance(table, dict) else "fitted"
         if use not in TWINS:
             raise ValueError(f"there is no twin '{use}'. {suggest(use, TWINS)}")
-        return TWINS[use].model_validate(table)
+        return TWINS[use].model_validate(table, context=info.context)
 
     @field_validator("variants", mode="before")
     @classmethod
@@ -72,7 +74,7 @@ class StudySettings(Settings):
         if self.data is None and self.twin.path is None:
             raise ValueError(
                 "a study needs a [data] table, or in [twin] the path of a saved twin or "
-                'use = "lifestyle".'
+                'use = "lifestyle" or "glucose".'
             )
         if self.twin.path and (self.twin.families or self.twin.moderators is not None):
             raise ValueError("twin.families and twin.moderators cannot change a saved twin.")

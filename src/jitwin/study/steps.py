@@ -12,7 +12,7 @@ import polars as pl
 
 from jitwin.analysis.effects import AnalysisSettings, analyze
 from jitwin.core.errors import JitwinError, place
-from jitwin.evaluation.comparison import compare, further_measures
+from jitwin.evaluation.comparison import compare, further_measures, learning_curves
 from jitwin.evaluation.scores import batches, plan_of, score
 from jitwin.evaluation.tables import simulate_frame
 from jitwin.evaluation.validation import validate, validate_built_in
@@ -20,6 +20,7 @@ from jitwin.policies.dqn import DQN
 from jitwin.policies.saved import policy_to_bytes
 from jitwin.study import deciders
 from jitwin.study.inputs import Study
+from jitwin.twins.base import BASE
 from jitwin.twins.fitted.card import describe_twin
 
 _MIN_REPLICATES = 4
@@ -50,10 +51,11 @@ def check(study: Study) -> Part:
                 "name": name,
                 "description": policy.describe(study.layout),
                 "advantages": policy.advantages(study.layout),
+                "deployable": policy.deployable,
             }
             for name, policy in zip(study.settings.policies, policies, strict=True)
         ],
-        "guards": [{"name": n, "allow": str(g.allow)} for n, g in study.guard_settings.items()],
+        "guards": [{"name": n, "allow": g.describe()} for n, g in study.named_guards.items()],
         "variants": list(study.settings.variants),
         "has_untreated": study.layout.has_untreated,
         "actions": list(study.layout.action_names),
@@ -108,7 +110,7 @@ def twin(study: Study) -> Part:
     if settings := study.built_in:
         variants = [variant.summary() for variant in settings.variants({})]
         card = {"built_in": True, "variants": variants, "assumptions": settings.assumptions()}
-        return Part({"twin": card}, _about_twin(study))
+        return Part({"twin": card | settings.card()}, _about_twin(study))
     unasked = study.fitted.variants(study.fitting, {}, study.goal.names)
     return Part({"twin": describe_twin(study.fitted, unasked)}, _about_twin(study))
 
@@ -140,20 +142,28 @@ def require_comparable(study: Study) -> None:
         raise JitwinError('there are no policies. Add some, such as [policies.a] use = "thompson".')
     if study.settings.trial.replicates < _MIN_REPLICATES:
         raise JitwinError(f"trial.replicates: a comparison needs at least {_MIN_REPLICATES}.")
-    check(study)
+    if not any(row["deployable"] for row in check(study).content["trial"]["policies"]):
+        raise JitwinError("an oracle cannot be deployed, so a comparison needs another policy too.")
 
 
 def comparison(study: Study) -> Part:
     content, names = check(study).content, list(study.settings.policies)
+    ready = dict(zip(names, deciders.ready(study, deciders.listed(study)), strict=True))
+    policies = {name: decider.policy for name, decider in ready.items()}
     scores = score(
         study.variants,
-        dict(zip(names, deciders.ready(study, deciders.listed(study)), strict=True)),
+        ready,
         study.plan,
         content["trial"]["replicates"],
         content["trial"]["early_days"],
         study.workers,
     )
-    content |= compare(scores, names, study.variants, study.margin)
+    yardsticks = [name for name, policy in policies.items() if not policy.deployable]
+    content |= compare(
+        scores, names, study.variants, study.margin, yardsticks, bool(study.built_in)
+    )
+    if estimable := study.layout.estimable:
+        content["learning"] = learning_curves(scores[BASE], policies, estimable)
     if study.built_in:
         content |= further_measures(scores, names, study.layout.tracked, study.plan.participants)
     content["variants"] = [variant.summary() for variant in study.variants]

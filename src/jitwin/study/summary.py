@@ -42,11 +42,19 @@ def summarise(file: StudyFile, parts: Mapping[str, Part], earlier: Summary) -> S
         steps[name] |= {"study": file.written, "versions": versions}
         summary |= part.content
     summary |= {"steps": steps, "replaced": replaced}
-    plain = json.loads(pydantic_core.to_json(summary, inf_nan_mode="null", fallback=_number))
-    return _with_warning(plain)
+    return _with_warning(_plain(summary))
 
 
-def read_summary(folder: Path) -> Summary:
+def of_kind(kind: str, content: Mapping[str, Any]) -> Summary:
+    """The summary of a command that has no study."""
+    return _plain({"kind": kind, "format": _FORMAT, **content, "version": version("jitwin")})
+
+
+def as_json(summary: Summary) -> str:
+    return json.dumps(summary, indent=1) + "\n"
+
+
+def read_summary(folder: Path, kind: str = _KIND) -> Summary:
     """The summary in `folder`, or an empty one. Another program's file is never overwritten."""
     path = folder / NAME
     try:
@@ -57,8 +65,8 @@ def read_summary(folder: Path) -> Summary:
         raise JitwinError(f"cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         summary = None
-    if not isinstance(summary, dict) or summary.get("kind") != _KIND:
-        raise JitwinError(f"{path} is not a jitwin summary. Move it, or choose another --out.")
+    if not isinstance(summary, dict) or summary.get("kind") != kind:
+        raise JitwinError(f"{path} is not a {kind}. Move it, or choose another --out.")
     if summary.get("format") != _FORMAT:
         raise JitwinError(
             f"{path} has format {summary.get('format')}. Upgrade jitwin to add to it."
@@ -66,8 +74,12 @@ def read_summary(folder: Path) -> Summary:
     return summary
 
 
-def _number(value: Any) -> Any:
-    return value.item()
+def _plain(summary: Summary) -> Summary:
+    """With lists and plain numbers for NumPy's, and null for NaN."""
+    text = pydantic_core.to_json(
+        summary, inf_nan_mode="null", fallback=lambda value: value.tolist()
+    )
+    return json.loads(text)
 
 
 def _with_warning(summary: Summary) -> Summary:

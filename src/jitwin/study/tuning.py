@@ -53,14 +53,17 @@ def _candidates(study: Study, name: str, space: Space) -> Candidates:
     for changes in study.settings.tune.candidates(space, study.plan.seed):
         label = ", ".join(f"{key} = {value!r}" for key, value in changes.items()) or "as written"
         try:
-            found[label] = changes, kind.model_validate(written | changes)
+            found[label] = (
+                changes,
+                kind.model_validate(written | changes, context=study.file.folder),
+            )
         except ValidationError as error:
             raise JitwinError(explained(error).strip()) from None
     return found
 
 
 def _tune(study: Study, name: str, candidates: Candidates) -> dict[str, Any]:
-    variants = [variant for variant in study.variants if variant.decides]
+    variants = study.deciding
     with place(f"tune.policies.{name}"):
         built = deciders.ready(study, {label: own for label, (_, own) in candidates.items()})
     tried = search(

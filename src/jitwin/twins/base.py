@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from jitwin.core.contracts import Twin
+from jitwin.core.contracts import Guard, Twin
 from jitwin.core.errors import JitwinError
 from jitwin.core.expressions import Expression
 from jitwin.core.settings import Settings
@@ -68,8 +68,13 @@ class BuiltInSettings(Settings, ABC):
     """The [twin] table of a twin that needs no data."""
 
     variant_keys: ClassVar[type[VariantKeys]]
-    size: ClassVar[tuple[int, int]]
-    """The participants and days of a trial, by default."""
+
+    use: str
+
+    @property
+    @abstractmethod
+    def size(self) -> tuple[int, int]:
+        """The participants and days of a trial, by default."""
 
     @abstractmethod
     def build(self) -> Twin: ...
@@ -85,8 +90,16 @@ class BuiltInSettings(Settings, ABC):
     def check(self, table: TrialTable) -> list[Check]:
         """Tests of a simulated trial of random actions."""
 
-    def guards(self) -> dict[str, Expression]:
-        """Conditions on actions that hold for every policy."""
+    def card(self) -> dict[str, Any]:
+        """What the report needs to know beyond the variants and the assumptions."""
+        return {"use": self.use}
+
+    def briefing(self) -> dict[str, Any]:
+        """What policies may know of the twin beforehand, as fields of their `Briefing`."""
+        return {}
+
+    def guards(self) -> Mapping[str, Guard | Expression]:
+        """What holds for every policy: guards, or conditions on actions."""
         return {}
 
     def added_variants(self) -> dict[str, VariantKeys]:

@@ -3,6 +3,8 @@
 import dataclasses
 from dataclasses import dataclass
 
+import numpy as np
+
 from jitwin.core.arrays import Array
 
 WINDOW = 90
@@ -34,6 +36,14 @@ class Meals:
     advised_grams: Array
     """The advice given for this meal. NaN where there was none."""
     advised_minutes: Array
+
+    @classmethod
+    def none(cls) -> "Meals":
+        numbers, flags, by_minute = np.zeros(0), np.zeros(0, bool), np.zeros((0, WINDOW + 1))
+        start, rise = np.zeros(0, "datetime64[s]"), by_minute[:, ::STEP]
+        return cls(
+            start, numbers, numbers, rise, flags, by_minute, by_minute, flags, numbers, numbers
+        )
 
     def __len__(self) -> int:
         return len(self.start)

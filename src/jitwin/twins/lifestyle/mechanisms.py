@@ -10,8 +10,7 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 
-from jitwin.core.arrays import Array
-from jitwin.core.compiling import computed_once
+from jitwin.core.arrays import Array, computed_once
 from jitwin.core.expressions import Expression, Values
 from jitwin.core.noise import Noise
 from jitwin.core.tree import Tree, static

@@ -1,6 +1,6 @@
 """The study's [twin] table for the lifestyle twin, and its variants."""
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -63,7 +63,6 @@ def _require_condition(name: str, met: Expression) -> None:
 
 class LifestyleSettings(Switches, BuiltInSettings):
     variant_keys: ClassVar[type[VariantKeys]] = LifestyleVariant
-    size: ClassVar[tuple[int, int]] = (100, 365)
 
     use: Literal["lifestyle"]
     preset: PresetName = "default"
@@ -84,6 +83,13 @@ class LifestyleSettings(Switches, BuiltInSettings):
             if constraint.met:
                 _require_condition(name, constraint.met)
         return self
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return 100, 365
+
+    def briefing(self) -> dict[str, Any]:
+        return {"model": self.build()}
 
     def build(self) -> Twin:
         preset = read_preset(self.preset)

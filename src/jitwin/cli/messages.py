@@ -1,0 +1,29 @@
+"""What all commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jitwin
+
+Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the TOML file. Repeatable."),
+]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except jitwin.JitwinError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def point_to_report(out: Path) -> None:
+    typer.echo(f"\nThe report is {out / 'report.html'}, and its numbers are in summary.json.")

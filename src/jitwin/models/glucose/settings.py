@@ -1,0 +1,95 @@
+"""The keys that describe a programme, in a study's [twin] table and in a person's file.
+
+Most defaults are reconstructed, since the paper's equations and tables were not available.
+"""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+
+from jitwin.core.arrays import Array
+from jitwin.core.settings import Settings
+from jitwin.models.glucose.behaviour import Behaviour
+from jitwin.models.glucose.menu import Menu
+from jitwin.models.glucose.programme import Programme, Scoring
+from jitwin.models.glucose.response import Response
+
+
+def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
+    if (np.diff(values) <= 0).any():
+        raise ValueError("should rise from each value to the next.")
+    return values
+
+
+Grams = Annotated[float, Field(ge=0, le=500)]
+Minutes = Annotated[float, Field(ge=0, le=240)]
+Spread = Annotated[float, Field(ge=0.1, le=1000)]
+Glucose = Annotated[float, Field(ge=2, le=25)]
+"""In mmol/L."""
+Starts = Annotated[
+    tuple[Annotated[float, Field(ge=0, le=90)], ...], Field(min_length=1, max_length=20)
+]
+_SHORT_LIST = Field(min_length=1, max_length=20), AfterValidator(_rising)
+
+
+class ProgrammeSettings(Settings):
+    grams: Annotated[tuple[Annotated[float, Field(ge=1, le=500)], ...], *_SHORT_LIST] = tuple(
+        range(10, 101, 10)
+    )
+    minutes: Annotated[tuple[Annotated[float, Field(ge=1, le=90)], ...], *_SHORT_LIST] = tuple(
+        range(5, 31, 5)
+    )
+    default_grams: tuple[Grams, ...] = Field(default=(20, 30, 40, 50, 60, 80), max_length=100)
+    default_minutes: tuple[Minutes, ...] = Field(default=(5, 10, 10, 15, 15, 20), max_length=100)
+    batch: int = Field(default=6, ge=1, le=100)
+    eats_at: Starts = (0,)
+    walks_at: Starts = (15,)
+    meal_hour: float = Field(default=18, ge=0, lt=24)
+    grams_sd: tuple[Spread, Spread] = (5, 15)
+    minutes_sd: tuple[Spread, Spread] = (2, 4)
+    answer_sd: tuple[Spread, Spread, Spread, Spread] = (10, 10, 5, 10)
+    peak_delay: float = Field(default=3.0, ge=1, le=6)
+    reward_a: float = Field(default=-3, ge=-20, le=20)
+    reward_b: float = Field(default=1, gt=0, le=5)
+    signed_area: bool = False
+    target_range: Annotated[tuple[Glucose, Glucose], AfterValidator(_rising)] = (3.9, 7.8)
+    floor: Glucose = 3.9
+    low_chance: float = Field(default=0.05, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _defaults_on_the_menu(self) -> Self:
+        if not 0 < len(self.default_grams) == len(self.default_minutes):
+            raise ValueError("default_grams and default_minutes need one length, of at least 1.")
+        for key in ("grams", "minutes"):
+            if others := set(getattr(self, f"default_{key}")) - set(getattr(self, key)):
+                raise ValueError(f"default_{key} holds {min(others):g}, which is not among {key}.")
+        return self
+
+    @property
+    def default_places(self) -> Array:
+        """Two rows: where the default grams, and the default minutes, stand on the menu."""
+        grams = np.searchsorted(self.grams, self.default_grams)
+        return np.array([grams, np.searchsorted(self.minutes, self.default_minutes)])
+
+    def programme(self, response: Response) -> Programme:
+        return Programme(
+            menu=Menu(*(tuple(map(float, amounts)) for amounts in (self.grams, self.minutes))),
+            eats_at=self.eats_at,
+            walks_at=self.walks_at,
+            hour=float(self.meal_hour),
+            behaviour=Behaviour(
+                grams_sd=np.array(self.grams_sd, float), minutes_sd=np.array(self.minutes_sd, float)
+            ),
+            response=response,
+            scoring=Scoring(
+                a=float(self.reward_a),
+                b=float(self.reward_b),
+                least_rise=-np.inf if self.signed_area else 0.0,
+                low=self.target_range[0],
+                high=self.target_range[1],
+            ),
+            answer_sd=np.array(self.answer_sd, float),
+            default_meals=len(self.default_grams),
+            batch=self.batch,
+        )

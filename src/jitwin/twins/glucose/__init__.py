@@ -1,0 +1,1 @@
+"""People who get advice on one meal a day, after Hotta and others (2026)."""
