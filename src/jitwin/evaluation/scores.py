@@ -18,6 +18,7 @@ from jitwin.twins.base import Variant
 
 METRICS = ("mean", "p25", "participant_sd", "early", "treatments_per_day", "worse_off", "retention")
 _JOB_DECISIONS = 200_000
+_LEAST_JOBS = 8
 
 
 class Scores(NamedTuple):
@@ -40,7 +41,8 @@ class Scores(NamedTuple):
 def batches(plan: Plan, slots: int, replicates: int) -> list[range]:
     """Replicates in jobs of whole draws. The split must not depend on the number of workers."""
     per_draw = REPLICATES_PER_DRAW * plan.participants * plan.days * slots
-    size = REPLICATES_PER_DRAW * int(np.clip(_JOB_DECISIONS // per_draw, 1, 50))
+    draws = min(_JOB_DECISIONS // per_draw, replicates // REPLICATES_PER_DRAW // _LEAST_JOBS)
+    size = REPLICATES_PER_DRAW * int(np.clip(draws, 1, 50))
     return [range(start, min(start + size, replicates)) for start in range(0, replicates, size)]
 
 
@@ -63,7 +65,8 @@ def score(
     ]
     work.sort(key=lambda job: job[1].start)  # Workers then start on different programs.
     jobs = [
-        partial(_score_batch, v.twin, deciders, plan_of(v, plan), b, early_days) for v, b in work
+        partial(_score_batch, v.twin, deciders, plan_of(v, plan), batch, early_days, index % 2 == 1)
+        for index, (v, batch) in enumerate(work)
     ]
     metrics = {v.name: np.empty((replicates, len(deciders), len(METRICS))) for v in variants}
     scores = {name: Scores(own, np.inf, *[0.0] * 5) for name, own in metrics.items()}
@@ -84,18 +87,27 @@ def _reference(twin: Twin, deciders: Mapping[str, Decider]) -> Decider:
 
 
 def _score_batch(
-    twin: Twin, deciders: Mapping[str, Decider], plan: Plan, replicates: range, early_days: int
+    twin: Twin,
+    deciders: Mapping[str, Decider],
+    plan: Plan,
+    replicates: range,
+    early_days: int,
+    backwards: bool,
 ) -> Scores:
+    """Two workers that take the policies from opposite ends each compile half of them."""
+    order = list(enumerate(deciders.items()))[:: -1 if backwards else 1]
     trials, seconds = [], np.full(len(deciders), np.inf)
     for replicate in replicates:
         if replicate % REPLICATES_PER_DRAW == 0:
             drawn = twin_for(twin, plan.seed, replicate)
         trials.append(run_trial(drawn, _reference(twin, deciders), plan, replicate))
-        for index, (name, decider) in enumerate(deciders.items()):
+        done = {}
+        for index, (name, decider) in order:
             start = time.process_time()
             with place(f"policies.{name}"):
-                trials.append(run_trial(drawn, decider, plan, replicate))
+                done[index] = run_trial(drawn, decider, plan, replicate)
             seconds[index] = min(seconds[index], time.process_time() - start)
+        trials += [done[index] for index in sorted(done)]
 
     def stacked(field: str) -> Array:
         """Axes: replicate, policy (the reference first), and the field's own."""

@@ -13,7 +13,9 @@ _NEGLIGIBLE = 2e-5
 """Of an axis's heaviest cell. For a normal posterior, that is 4.7 SDs from the mean."""
 _SETTLED = 0.6
 """A grid is fine enough once the next would be at least this share of its width."""
-_MOST_PASSES = 12
+_BLIND = 4.5
+"""In cells, with one spare on each side. Mass that lies in fewer is not yet resolved."""
+_MOST_PASSES = 50
 
 
 class Grid(NamedTuple):
@@ -56,6 +58,9 @@ def posterior_grid(
     """The density between `low` and `high`. It may jump at the values `jumps` of its first axis."""
     xp, axes = namespace(low, high), range(len(sizes))
 
+    def cell(window: Array) -> Array:
+        return (window[1] - window[0]) / np.array(sizes)
+
     def cells(window: Array) -> tuple[list[Array], tuple[Array, ...]]:
         edges = [xp.linspace(*window[:, axis], sizes[axis] + 1) for axis in axes]
         if len(jumps):
@@ -71,13 +76,16 @@ def posterior_grid(
         weights = computed_once(xp.exp(density - top) * volume)
         marginals = [weights.sum(axis=tuple(set(axes) - {axis})) for axis in axes]
         wanted = xp.stack(list(map(_around_mass, edges, marginals, sizes)), axis=1)
+        # While one axis is far too coarse, the others see a slice of a ridge. So they wait.
+        blind = wanted[1] - wanted[0] < _BLIND * cell(window)
+        wider = xp.stack([xp.minimum(wanted[0], window[0]), xp.maximum(wanted[1], window[1])])
+        wanted = xp.where(blind.any() & ~blind, wider, wanted)
         return xp.clip(wanted, low, high), window, weights, top, passes + 1
 
     def unsettled(state: Loop) -> Array:
         wanted, window, *_, passes = state
-        width = window[1] - window[0]
-        coarse = wanted[1] - wanted[0] < _SETTLED * width
-        cramped = (wanted[0] < window[0] - width / 4) | (wanted[1] > window[1] + width / 4)
+        coarse = wanted[1] - wanted[0] < _SETTLED * (window[1] - window[0])
+        cramped = xp.maximum(window[0] - wanted[0], wanted[1] - window[1]) > cell(window)
         return (passes == 0) | (xp.any(coarse | cramped) & (passes < _MOST_PASSES))
 
     whole = xp.stack([low, high])
@@ -88,7 +96,7 @@ def posterior_grid(
 
 
 def _around_mass(edges: Array, marginal: Array, size: int) -> Array:
-    """One cell beyond the mass, or half a window where the mass reaches the window's end."""
+    """One cell beyond the mass, or a whole window where the mass reaches the window's end."""
     xp, width = namespace(edges), edges[-1] - edges[0]
     heavy = marginal > _NEGLIGIBLE * marginal.max()
     first, last = (
@@ -96,4 +104,4 @@ def _around_mass(edges: Array, marginal: Array, size: int) -> Array:
         xp.where(heavy, edges[1:], -xp.inf).max(),
     )
     reaches = xp.stack([first <= edges[0], last >= edges[-1]])
-    return xp.stack([first, last]) + np.array([-1, 1]) * xp.where(reaches, width / 2, width / size)
+    return xp.stack([first, last]) + np.array([-1, 1]) * xp.where(reaches, width, width / size)

@@ -77,7 +77,7 @@ def terms(summary: Summary) -> Figure:
         axes.plot(TIMES, summary["terms"][name], color=BLUE)
         axes.set_title(title, fontsize=9)
         axes.set_xticks(TIMES[::6])
-    panels[0].set_ylabel("Change in the rise, mmol/L")
+    panels[0].set_ylabel("Added rise, mmol/L")
     figure.supxlabel("Minutes from the start of the meal", fontsize=10)
     return figure
 

@@ -29,12 +29,12 @@ def fit_group(people: Sequence[Observed], peak_delay: float = 3.0) -> Population
     for _ in range(_ROUNDS):
         posteriors = (person.posterior(response) for person in people)
         means, sds = np.swapaxes([(own.mean(), own.sd()) for own in posteriors], 0, 1)
-        informed = np.sum(np.maximum(1 - (sds[:, :4] / response.sd) ** 2, 0), axis=0)
+        informed = 1 + np.sum(np.maximum(1 - (sds[:, :4] / response.sd) ** 2, 0), axis=0)
         response = _with_terms(response, people, [Body(*row) for row in means])
-        response = _with_spreads(response, assumed, means, sds)
+        response = _with_spreads(response, assumed, means, sds, informed)
     return Population(
         response=response,
-        mean_se=response.sd / np.sqrt(1 + informed),
+        mean_se=response.sd / np.sqrt(informed),
         people=len(people),
         meals=sum(len(person.grams) for person in people),
         walks=sum(int(np.sum(person.minutes > 0)) for person in people),
@@ -119,11 +119,18 @@ def _skewness(values: Array) -> float:
     return float(np.clip(np.mean(scores**3), 0, 1.5) * len(values) / (len(values) + _ASSUMED_MEALS))
 
 
-def _with_spreads(response: Response, assumed: Response, means: Array, sds: Array) -> Response:
-    """From each person's posterior means and SDs, in the order of `Body`."""
+def _with_spreads(
+    response: Response, assumed: Response, means: Array, sds: Array, informed: Array
+) -> Response:
+    """From each person's posterior means and SDs, in the order of `Body`.
+
+    `informed` is how many people's worth of information each mean has. Dividing by that, and not by
+    their count, is a Newton step, so weak data do not hold the mean back at its start.
+    """
     count = len(means) + 1
-    mean = (means[:, :4].sum(axis=0) + assumed.mean) / count
-    squares = np.sum((means[:, :4] - mean) ** 2 + sds[:, :4] ** 2, axis=0) + assumed.sd**2
+    pull = np.sum(means[:, :4] - response.mean, axis=0) + assumed.mean - response.mean
+    mean = response.mean + np.clip(pull / informed, -response.sd, response.sd)
+    squares = np.sum((means[:, :4] - response.mean) ** 2 + sds[:, :4] ** 2, axis=0) + assumed.sd**2
     variance = np.mean(means[:, 4] ** 2 + sds[:, 4] ** 2)
     spread = (
         len(means) * (variance - means[:, 4].mean() ** 2) / variance + 0.5 / assumed.noise_df

@@ -10,9 +10,9 @@ PAPER_MEAN = (0.047, -0.148, 19.07, 6.22)
 PAPER_SD = (0.028, 0.035, 1.91, 0.39)
 """From four healthy people with six lunches each (Hotta and others, 2026)."""
 VAGUE_MEAN, VAGUE_SD = (0.0, 0.0, 20.0, 10.0), (1.0, 1.0, 5.0, 4.0)
-_HEEDED = 2
+_HEEDED, _HEEDED_WITH_WALK = 2, 5
 """How many principal components of correlated residuals a posterior heeds. Finer ones say more
-about the sensor, and about how a person's curve differs from a bell, than about its size."""
+about how a curve differs from a bell than about its size, but a walk's narrow bell needs them."""
 
 
 def papers_response(baseline: float = 5.5) -> Response:
@@ -29,6 +29,7 @@ def papers_response(baseline: float = 5.5) -> Response:
         weights=np.zeros((len(TERMS), len(TIMES))),
         spread_weights=np.zeros(len(TERMS)),
         skew=np.zeros(2),
+        heeded_without_walk=len(TIMES),
         residual_is_sensor=True,
     )
 
@@ -56,6 +57,7 @@ def with_residuals(response: Response, covariance: Array) -> Response:
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(TIMES))])
     return response.replace(
         residual_root=(axes * np.sqrt(variances)).T,
-        whitener=(axes / np.sqrt(variances))[:, :_HEEDED],
+        whitener=(axes / np.sqrt(variances))[:, :_HEEDED_WITH_WALK],
+        heeded_without_walk=_HEEDED,
         residual_is_sensor=False,
     )

@@ -140,7 +140,8 @@ class Programme(Tree):
 
     def no_evidence(self) -> Evidence:
         xp, events = namespace(self.answer_sd), len(self.eats_at) + len(self.walks_at)
-        shapes = [(), (events, events), (events, self.response.whitener.shape[1]), (), ()]
+        components = self.response.whitener.shape[1]
+        shapes = [(), (), (events, events, components), (events, components), (), ()]
         return Evidence(
             Tally(*xp.zeros((4, 2, len(self.diet_levels)))),
             Tally(*xp.zeros((4, len(self.walk_levels)))),

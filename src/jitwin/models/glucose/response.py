@@ -53,8 +53,10 @@ class Sums(NamedTuple):
     """All that meals say of a body. Events are the intakes and then the walks of a `Timing`."""
 
     meals: Array
+    components: Array
+    """How many were heeded, over all meals."""
     gram: Array
-    """The amounts' products. Axes: event, event."""
+    """The amounts' products. Axes: event, event, component."""
     cross: Array
     """Amounts times whitened curves. Axes: event, component."""
     squares: Array
@@ -132,7 +134,9 @@ class Response(Tree):
     spread_weights: Floats
     """What each of `TERMS` adds to the log of the residuals' SD."""
     skew: Floats
-    """The skewness of residuals, and of one person's baselines. Glucose strays up more than down."""
+    """The skewness of residuals, and of one person's baselines. Glucose strays mostly upward."""
+    heeded_without_walk: int
+    """How many of the whitener's components count in a meal with no walk."""
     saturation: float = 0.0
     """Per gram. At 0 the rise is in proportion to the grams."""
     peak_delay: float = 3.0
@@ -162,7 +166,7 @@ class Response(Tree):
 
     def offset(self, dose: Array, occasion: Occasion) -> Array:
         pairs = zip(self.terms(dose, occasion), self.weights, strict=True)
-        return sum(namespace(term).asarray(term)[..., None] * own for term, own in pairs)
+        return sum(term[..., None] * own for term, own in pairs)
 
     def spread(self, grams: Array, occasion: Occasion) -> Array:
         """The residuals' size in this meal, against that in a usual one of `REFERENCE_GRAMS`.
@@ -180,8 +184,9 @@ class Response(Tree):
         walk = (timing.walk_shares[..., None] * self.bells(body.walk_width, timing.walks_at)).sum(
             -2
         )
-        fasting = self.offset(0.0, occasion)
-        per_dose = body.per_gram[..., None] * meal + self.offset(1.0, occasion) - fasting
+        nothing = 0 * occasion.baseline
+        fasting = self.offset(nothing, occasion)
+        per_dose = body.per_gram[..., None] * meal + self.offset(nothing + 1, occasion) - fasting
         return computed_once((fasting, per_dose, body.per_minute[..., None] * walk))
 
     def rise(
@@ -212,17 +217,24 @@ class Response(Tree):
         )
         curves = (rise - self.offset(dose, occasion)) @ self.whitener
         known = ~xp.isnan(amounts.sum(axis=1) + curves.sum(axis=1))
-        amounts, curves = (xp.where(known[:, None], values, 0.0) for values in (amounts, curves))
-        baselines = xp.where(known, occasion.baseline, 0.0).sum()
-        meals = known.sum(dtype=float)
-        return Sums(meals, amounts.T @ amounts, amounts.T @ curves, (curves**2).sum(), baselines)
+        coarse = np.arange(self.whitener.shape[1]) < self.heeded_without_walk
+        heeded = 1.0 * (known[:, None] & (coarse | (minutes[:, None] > 0)))
+        amounts, curves = xp.where(known[:, None], amounts, 0.0), xp.where(heeded, curves, 0.0)
+        return Sums(
+            meals=known.sum(dtype=float),
+            components=heeded.sum(dtype=float),
+            gram=xp.tensordot(amounts, amounts[..., None] * heeded[:, None], axes=(0, 0)),
+            cross=amounts.T @ curves,
+            squares=(curves**2).sum(),
+            baselines=xp.where(known, occasion.baseline, 0.0).sum(),
+        )
 
     def posterior(self, timing: Timing, sums: Sums) -> Posterior:
         xp, reach = namespace(*sums), _WIDTH_REACH * self.sd[2:]
         low = xp.append(xp.maximum(self.mean[2:] - reach, _NARROWEST), np.log(_NOISE_RANGE[0]))
         high = xp.append(self.mean[2:] + reach, np.log(_NOISE_RANGE[1]))
         grid = posterior_grid(
-            lambda *nodes: self._at_nodes(timing, sums, *nodes)[0], low, high, (16, 16, 14)
+            lambda *nodes: self._at_nodes(timing, sums, *nodes)[0], low, high, (16, 24, 12)
         )
         mean, between, within = self.baseline
         doubt = within**2 + sums.meals * between**2 + 1e-12
@@ -251,7 +263,7 @@ class Response(Tree):
             + ((walk_width - self.mean[3]) / self.sd[3]) ** 2
             + self.noise_df / (precision * self.noise_scale**2)
         )
-        density = (self.noise_df - sums.meals * self.whitener.shape[1]) * log_noise - distance / 2
+        density = (self.noise_df - sums.components) * log_noise - distance / 2
         first = xp.sqrt(c / determinant)
         root = (s1 * first, -s2 * first * b / c, s2 * xp.broadcast_to(c**-0.5, first.shape))
         return density, Heights(m1 + s1 * shift_1, m2 + s2 * shift_2, root)
@@ -264,10 +276,14 @@ class Response(Tree):
         u = self.bells(meal_width, timing.eats_at) @ self.whitener
         v = self.bells(walk_width, timing.walks_at) @ self.whitener
         eats, walks = slice(None, intakes), slice(intakes, None)
+
+        def through(first: slice, second: slice, curves: Array) -> Array:
+            return (sums.gram[first, second] * curves[:, None]).sum(axis=2)
+
         products = (
-            (u * (sums.gram[eats, eats] @ u)).sum(axis=(1, 2))[:, None, None],
-            xp.tensordot(u, sums.gram[eats, walks] @ v, axes=((1, 2), (1, 2)))[..., None],
-            (v * (sums.gram[walks, walks] @ v)).sum(axis=(1, 2))[None, :, None],
+            (u * through(eats, eats, u)).sum(axis=(1, 2))[:, None, None],
+            xp.tensordot(u, through(eats, walks, v), axes=((1, 2), (1, 2)))[..., None],
+            (v * through(walks, walks, v)).sum(axis=(1, 2))[None, :, None],
             (u * sums.cross[eats]).sum(axis=(1, 2))[:, None, None],
             (v * sums.cross[walks]).sum(axis=(1, 2))[None, :, None],
         )

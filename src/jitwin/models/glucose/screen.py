@@ -23,7 +23,6 @@ OUTSIDE_THE_MODEL = (
     "that those drugs cause. They get no advice until a clinician has set their least_grams and "
     "longest_walk."
 )
-_DRAWS = 512
 
 
 class Limits(NamedTuple):
@@ -38,7 +37,9 @@ class Limits(NamedTuple):
         return within | np.isnan(advice[0])
 
 
-def risk_by_amount(programme: Programme, posterior: Posterior, floor: Array) -> Array:
+def risk_by_amount(
+    programme: Programme, posterior: Posterior, floor: Array, draws: int = 512
+) -> Array:
     """The chance of a low for someone who means to eat and to walk exactly each amount on the menu.
 
     Axes: grams, minutes. Given the rest, a low comes with any walk beyond some length, so the
@@ -46,8 +47,8 @@ def risk_by_amount(programme: Programme, posterior: Posterior, floor: Array) -> 
     """
     xp = namespace(posterior.grid.weights)
     uniforms, normals = (
-        even_spread(_DRAWS, (3,), "uniform", seed=4),
-        even_spread(_DRAWS, (3 + LUCK,)),
+        even_spread(draws, (3,), "uniform", seed=4),
+        even_spread(draws, (3 + LUCK,)),
     )
     body = computed_once(single(posterior.draw(uniforms.T, normals.T[:3])))
     programme, floor, luck = single(programme), single(floor), Luck.of(normals[:, 3:])

@@ -32,7 +32,7 @@ from jitwin.study.meals.answers import Answers
 
 _WIDER = (1.0, 1.5, 2.0, 3.0, 4.0)
 """Real people scatter more than virtual ones. Their meals pick one of these factors."""
-_FORECASTS = 500
+_FORECASTS, _SCREEN_DRAWS = 2000, 20_000
 _BAND = (0.05, 0.95)
 
 
@@ -47,7 +47,8 @@ def advise(person: Person | None, answers: Answers, prior: Population | None) ->
     programme, belief = _fitted(answers.programme(response), meals, answers)
 
     usual = belief.diet.moments(belief.diet.nodes[1])
-    risk = risk_by_action(programme, risk_by_amount(programme, belief.body, answers.floor), *usual)
+    by_amount = risk_by_amount(programme, belief.body, answers.floor, _SCREEN_DRAWS)
+    risk = risk_by_action(programme, by_amount, *usual)
     within = Limits(**answers.limits.model_dump()).allow(programme.menu.advice)
     allowed = within & (risk <= answers.low_chance)
     choice = answers.choice(Expression("glucose_reward"))
