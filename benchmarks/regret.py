@@ -69,8 +69,7 @@ if __name__ == "__main__":
         found = regrets(POLICIES, screen, 200, int(sys.argv[1]) if sys.argv[1:] else 5)
         for name, (regret, lows) in found.items():
             print(
-                f"screen {screen!s:6}{name:15} regret {regret.mean():.3f} (SE {stats.sem(regret):.3f}),"
-                f" above 2: {np.mean(regret > 2):.1%}, in the first 200: {regret[:200].mean():.3f} "
-                f"and {np.sum(regret[:200] > 2)}, lows {lows:.1%}",
+                f"screen {screen!s:6}{name:15} regret {regret.mean():.3f} "
+                f"(SE {stats.sem(regret):.3f}), over 2: {np.mean(regret > 2):.1%}, lows {lows:.1%}",
                 flush=True,
             )

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import jitwin
 from jitwin.cli.main import app
+from jitwin.study.demo import write_demo
 from worlds import POLICIES, World, study
 
 QUICK = ["--set", "trial.replicates=20"]
@@ -201,7 +202,15 @@ def test_the_manuals_python_runs(tmp_path, monkeypatch):
 
 
 ON_LIFESTYLE = [text for text in examples("toml") if re.search("q_learning|constraints", text)]
-ON_DATA = [text for text in examples("toml") if text not in ON_LIFESTYLE]
+[ON_GLUCOSE] = [text for text in examples("toml") if 'use = "glucose"' in text]
+[ANSWERS] = [text for text in examples("toml") if "usual_grams" in text]
+ON_DATA = [text for text in examples("toml") if text not in (*ON_LIFESTYLE, ON_GLUCOSE, ANSWERS)]
+
+
+def test_the_manuals_and_the_demos_glucose_toml_is_valid(tmp_path):
+    assert len(jitwin.check(tomllib.loads(ON_GLUCOSE)).summary["trial"]["guards"]) == 2
+    assert len(jitwin.check(write_demo("glucose", tmp_path)).summary["trial"]["policies"]) == 12
+    assert len(jitwin.glucose.advise([], tomllib.loads(ANSWERS)).batch) == 6
 
 
 @pytest.mark.parametrize("example", ON_LIFESTYLE, ids=lambda text: text.split("\n")[0])
