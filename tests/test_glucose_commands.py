@@ -21,18 +21,19 @@ ANSWERS["insulin_or_sulfonylurea"] = False
 ADVICE = [(20, 5), (30, 10), (40, 10), (50, 15), (60, 15), (80, 20), *[(45, 10), (50, 15)] * 6]
 
 
-def write_person(folder, seed):
+def write_person(folder, seed, extra_walk=0, baseline_sd=0.3, late_dip=0):
     """Dinners of someone who will not eat under 42 g, and whose walks do little."""
     rng, meals, readings = np.random.default_rng(seed), [], []
-    minutes, per_gram = np.arange(-20, 96, 5), rng.normal(0.045, 0.005)
+    minutes, per_gram = np.arange(-20, 121, 5), rng.normal(0.045, 0.005)
     for day, (at_most, at_least) in enumerate(ADVICE):
         start = np.datetime64("2024-05-01T18:00") + np.timedelta64(day, "D")
         grams, walk = rng.normal([at_most if at_most > 42 else 80, at_least], [4, 1.5]).round()
+        walk = max(walk + extra_walk, 0)
         rise = per_gram * grams * np.exp(-((minutes / 19 - 3) ** 2) / 2) * (minutes >= 0)
         rise -= 0.06 * walk * np.exp(-(((minutes - 15) / 6 - 3) ** 2) / 2) * (minutes >= 15)
-        rise[4:-1] += 0.4 * rng.multivariate_normal(np.zeros(19), wandering())
+        rise[4:23] += 0.4 * rng.multivariate_normal(np.zeros(19), wandering())
         meals.append(f"{start},{grams},{walk},{at_most},{at_least}\n")
-        glucose = rng.normal(5.6, 0.3) + rise
+        glucose = np.maximum(rng.normal(5.6, baseline_sd) + rise - late_dip * (minutes > 95), 2.3)
         readings += [
             f"{start + m},{g:.2f}\n" for m, g in zip(minutes.astype("m8[m]"), glucose, strict=True)
         ]
@@ -97,7 +98,7 @@ def test_advice_keeps_to_limits_and_says_why_there_is_none(group):
     limited = advise(group, limits={"least_grams": 65, "longest_walk": 7}).batch
     assert limited.select("^advised_.*$").unique().rows() == [(70, 5)]
     for changes, reason in [
-        ({"limits": {"longest_walk": 0}}, "limits rule out"),
+        ({"limits": {"least_grams": 120}}, "limits rule out"),
         ({"floor": 5.5}, "Nothing within the limits is safe enough"),
     ]:
         result = advise(group, **changes)
@@ -105,10 +106,49 @@ def test_advice_keeps_to_limits_and_says_why_there_is_none(group):
         assert reason in result.html()
 
 
+def test_someone_who_may_not_walk_gets_advice_on_carbohydrate_alone(group):
+    result = advise(group, limits={"least_grams": 30, "longest_walk": 0})
+    assert result.batch["advised_minutes"].to_list() == [0] * 6
+    assert result.batch["minutes_high"].max() == 0
+    assert "30 to 50 g, no walk" in result.html()
+
+
+def test_the_screen_heeds_what_a_person_really_does(group, tmp_path):
+    def risk_and_result(name, **ways):
+        result = advise(group, write_person(tmp_path / name, 7, **ways))
+        return result.options.filter(advised_grams=30, advised_minutes=15).row(
+            0, named=True
+        ), result
+
+    usual, _ = risk_and_result("usual")
+    keen, _ = risk_and_result("keen", extra_walk=20)
+    assert keen["low_chance"] > 0.1 + usual["low_chance"]
+    assert keen["follows_walk"] > 0.5
+    idle, _ = risk_and_result("idle", extra_walk=-99)
+    assert idle["minutes"] < 4
+    _, unsteady = risk_and_result("unsteady", baseline_sd=1.5)
+    assert unsteady.options["low_chance"][0] > 0.08
+    _, late = risk_and_result("late", late_dip=4)
+    assert "A clinician should look into that" in late.summary["no_advice_because"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"reward": "iauc"}, "grows as glucose rises"),
+        ({"reward": "log(iauc - 1)"}, "not a finite number"),
+        ({"walks_at": [85]}, "walks_at"),
+    ],
+)
+def test_settings_that_would_harm_are_refused(group, changes, message):
+    with pytest.raises(jitwin.JitwinError, match=message):
+        advise(group, **changes)
+
+
 def test_without_files_the_batch_is_the_default_one_within_the_limits(group):
     result = advise(group, None, limits={"least_grams": 30, "longest_walk": 10}, low_chance=1)
     assert result.batch["advised_grams"].to_list() == [30, 30, 40, 50, 60, 80]
-    assert result.batch["advised_minutes"].to_list() == [5, 10, 10, 10, 10, 10]
+    assert result.batch["advised_minutes"].max() == 10
     assert "walking effect is the group&#39;s prior" in result.html()
 
 

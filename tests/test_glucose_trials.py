@@ -134,8 +134,10 @@ def test_the_screen_holds_lows_under_its_chance_even_for_reckless_advice():
     reckless = {"use": "constant", "action": "eat_50_walk_20"}
     assert trial(reckless)["low"].mean() > 0.1
     screened = trial(reckless, screen=True)
-    assert 0 < screened["advised"].mean() < 1
-    assert screened.filter(advised=1)["low"].mean() < 0.05
+    assert screened["low"].mean() < 0.01
+    exploring = trial(RANDOM, screen=True)
+    assert exploring["advised"].mean() > 0.9
+    assert exploring["low"].mean() < 0.05 < trial(RANDOM)["low"].mean()
 
 
 @pytest.mark.parametrize("use", ["ucb", "thompson_arms"])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitwin.core.arrays import Array
+from jitwin.core.errors import JitwinError
 from jitwin.data.glucose.meals import Meals
 from jitwin.models.glucose.curve import Curve
 from jitwin.models.glucose.group import fit_group
@@ -36,12 +37,14 @@ def held_out(people: Sequence[Meals], scoring: Scoring, peak_delay: float) -> li
         return fit_group([observed(meals) for meals in group], peak_delay).response
 
     folds = min(_FOLDS, len(people))
+    try:
+        own = fitted([meals[:TRAINING_MEALS] for meals in people])
+        others = [fitted([m for i, m in enumerate(people) if i % folds != f]) for f in range(folds)]
+    except JitwinError:  # What is left after holding out is too little to fit.
+        return []
     priors = {
-        "fitted": [fitted([meals[:TRAINING_MEALS] for meals in people])] * folds,
-        "fitted_to_others": [
-            fitted([meals for index, meals in enumerate(people) if index % folds != fold])
-            for fold in range(folds)
-        ],
+        "fitted": [own] * folds,
+        "fitted_to_others": others,
         "paper": [papers_response().replace(peak_delay=peak_delay)] * folds,
     }
     rows = []

@@ -54,15 +54,35 @@ def advice_blocks(summary: Summary) -> Iterator[str | Table]:
         yield f"No advice. {reason}"
     else:
         yield batch(summary)
+        yield when_to_walk(summary)
     if summary["before_after"]:
         yield before_after(summary)
     yield from summary["warnings"]
 
 
-def advice_text(option: dict[str, Any]) -> str:
-    if not option["action"]:
+def advice_text(summary: Summary, action: int) -> str:
+    """A clinician's least grams make the advice a range."""
+    option, least = summary["options"][action], summary["settings"]["limits"]["least_grams"]
+    if not action:
         return "No advice"
-    return f"At most {option['advised_grams']:g} g, walk {option['advised_minutes']:g} min"
+    most, minutes = option["advised_grams"], option["advised_minutes"]
+    eat = (
+        f"{most:g} g"
+        if least == most
+        else f"{least:g} to {most:g} g"
+        if least
+        else f"At most {most:g} g"
+    )
+    return f"{eat}, walk {minutes:g} min" if minutes else f"{eat}, no walk"
+
+
+def when_to_walk(summary: Summary) -> str:
+    starts = " and ".join(f"{start:g}" for start in summary["settings"]["walks_at"])
+    walks = any(summary["options"][action]["advised_minutes"] for action in summary["batch"])
+    return walks * (
+        f"Start walking {starts} minutes after the meal begins, and walk no longer than advised. "
+        "An earlier or longer walk makes a low more likely than shown."
+    )
 
 
 def _runs(summary: Summary) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -87,7 +107,7 @@ def batch(summary: Summary) -> Table:
     rows = [
         [
             meals,
-            advice_text(option),
+            advice_text(summary, option["action"]),
             percent(option["follows_diet"]),
             percent(option["follows_walk"]),
             f"{option['low_chance']:.1%}",
@@ -100,11 +120,15 @@ def batch(summary: Summary) -> Table:
 
 
 def predictions(summary: Summary) -> Table:
-    columns = {"grams": 0, "minutes": 0, "peak": 1, "iauc": 1}
+    columns = {"grams": 0, "minutes": 0, "peak": 1, "iauc": 1, "time_in_range": 2}
     options = {option["action"]: option for _, option in _runs(summary)}.values()
-    rows = [[advice_text(o), *(_band(o, *column) for column in columns.items())] for o in options]
+    rows = [
+        [advice_text(summary, o["action"]), *(_band(o, *column) for column in columns.items())]
+        for o in options
+    ]
     return Table(
-        ["Advice", "Grams eaten", "Minutes walked", "Peak, mmol/L", "iAUC, mmol/L·h"], rows
+        ["Advice", "Grams eaten", "Minutes walked", "Peak, mmol/L", "iAUC, mmol/L·h", "In range"],
+        rows,
     )
 
 
@@ -200,7 +224,7 @@ def held_out(summary: Summary) -> Table:
 def trust(summary: Summary) -> str:
     """What the held-out meals say of the prior, as a new person would meet it."""
     if not summary["held_out"]:
-        return "Nobody has more than six meals, so the fit could not be tested on held-out ones."
+        return "The meals are too few to test the fit on held-out ones."
     _, new, _, flat = summary["held_out"]
     doubts = {
         " It forecasts new people no better than their own mean curve.": new["rmse"]

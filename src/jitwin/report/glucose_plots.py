@@ -96,7 +96,7 @@ def curves(summary: Summary) -> Figure:
         lines = axes.plot(TIMES, curve["glucose"], color=BLUE)
         lines += axes.plot(TIMES, usual["glucose"], "--", color=INK, linewidth=1)
         lines.append(axes.axhline(summary["settings"]["floor"], color=RED, linewidth=0.8))
-        axes.set(title=advice_text(summary["options"][curve["action"]]), xticks=TIMES[::3])
+        axes.set(title=advice_text(summary, curve["action"]), xticks=TIMES[::3])
     for axes in panels[len(shown) :]:
         axes.remove()
     labels = ["90% of meals", "Expected", "Expected with no advice", "Floor"]

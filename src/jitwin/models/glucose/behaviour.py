@@ -84,16 +84,21 @@ class Behaviour(Tree):
     """The chance of a meal that goes against the threshold. Only a posterior heeds it."""
     skipping: float = 0.0
     """Likewise, the chance of a walk that is skipped whatever its length."""
+    fewer_grams: float = 0.0
+    more_minutes: float = 0.0
+    """With `fewer_grams`, how far beyond advice its follower goes. Tallies leave that out."""
 
     def eaten(self, habits: Habits, advised: Array, luck: Array) -> Array:
         xp, follows = namespace(*habits, advised), advised >= habits.lowest_grams
-        meant = xp.where(follows, xp.minimum(advised, habits.usual_grams), habits.usual_grams)
+        meant = xp.where(
+            follows, xp.minimum(advised - self.fewer_grams, habits.usual_grams), habits.usual_grams
+        )
         return xp.maximum(meant + luck * xp.where(follows, *self.grams_sd), 0)
 
     def walked(self, habits: Habits, advised: Array, luck: Array) -> Array:
         xp = namespace(*habits, advised)
         meant, sd = self._walk(habits.easy_minutes, habits.hopeless_minutes, advised)
-        return xp.where(xp.isnan(advised), 0, xp.maximum(meant + luck * sd, 0))
+        return xp.where(advised > 0, xp.maximum(meant + self.more_minutes + luck * sd, 0), 0)
 
     def diet_tally(self, levels: Array, advised: Array, grams: Array) -> Tally:
         """Its axes: whether the meal went well over the advice, and the level."""
@@ -103,7 +108,7 @@ class Behaviour(Tree):
         return Tally.of(grams, same & ~xp.isnan(grams) & xp.stack([~over, over])[:, None])
 
     def walk_tally(self, levels: Array, advised: Array, minutes: Array) -> Tally:
-        return Tally.of(minutes, (levels[:, None] == advised) & ~namespace(minutes).isnan(minutes))
+        return Tally.of(minutes, (levels[:, None] == advised) & (advised > 0) & (minutes >= 0))
 
     def diet_posterior(self, prior: HabitPrior, levels: Array, tally: Tally) -> Grid:
         """Of the lowest acceptable and the usual grams."""

@@ -78,6 +78,7 @@ class ChoiceSettings(Settings):
             raise JitwinError(
                 f'it cannot predict "{reward}". Give it a reward made of: {", ".join(PREDICTED)}.'
             )
+        _require_sensible(reward)
         plugs_in = self.decide == "plug_in"
         return Choice(
             reward=reward, plugs_in=plugs_in, draws=self.draws, exploration=self.exploration
@@ -89,3 +90,19 @@ class ChoiceSettings(Settings):
             _SKIPPING * (self.decide != "plug_in") if self.skipping is None else self.skipping
         )
         return behaviour.replace(lapse=self.lapse, skipping=skipping)
+
+
+def _require_sensible(reward: Expression) -> None:
+    """From no rise to a large one, the reward must stay finite and not grow."""
+    rising = np.linspace(0, 1, 11)
+    curves = {"glucose_reward": 0.95 - 0.9 * rising, "time_in_range": 1 - rising}
+    curves |= {"iauc": 6 * rising, "peak": 5 + 8 * rising}
+    for amount in (0.0, 30.0):
+        with np.errstate(all="ignore"):
+            values = reward(curves | dict.fromkeys(["grams", "minutes"], amount + 0 * rising))
+        if not np.isfinite(values).all():
+            raise JitwinError(f'the reward "{reward}" is not a finite number for every meal.')
+        if values[-1] > values[0]:
+            raise JitwinError(
+                f'the reward "{reward}" grows as glucose rises. Negate it, as in "-iauc".'
+            )

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitwin.core.arrays import Array
+from jitwin.core.errors import JitwinError
 from jitwin.models.glucose.observed import Observed
 from jitwin.models.glucose.priors import real_response, wandering, with_residuals
 from jitwin.models.glucose.response import Body, Response
 from jitwin.models.glucose.store import Population
 
 _ROUNDS = 12
+_MOST_PER_GRAM = 1.0
 _WIDTHS = np.arange(8.0, 41.0, 2.0)
 _SATURATIONS = (0.0, 1 / 400, 1 / 200, 1 / 100, 1 / 50, 1 / 25)
 _PENALTIES = 2.0 ** np.arange(12)
@@ -32,6 +34,8 @@ def fit_group(people: Sequence[Observed], peak_delay: float = 3.0) -> Population
         informed = 1 + np.sum(np.maximum(1 - (sds[:, :4] / response.sd) ** 2, 0), axis=0)
         response = _with_terms(response, people, [Body(*row) for row in means])
         response = _with_spreads(response, assumed, means, sds, informed)
+    if abs(response.mean[0]) > _MOST_PER_GRAM or response.mean[2] > 2 * _WIDTHS[-1]:
+        raise JitwinError("the meals are too few, or too alike, to settle the response.")
     return Population(
         response=response,
         mean_se=response.sd / np.sqrt(informed),

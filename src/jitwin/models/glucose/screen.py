@@ -59,7 +59,7 @@ def risk_by_amount(
     meant, walks = (
         np.array(amounts, np.float32)[:, None] for amounts in (menu.grams, menu.minutes)
     )
-    grams = xp.maximum(meant + behaviour.grams_sd[0] * luck.grams, 0)
+    grams = xp.maximum(meant - behaviour.fewer_grams + behaviour.grams_sd[0] * luck.grams, 0)
     minutes_per_drop = 1 / xp.maximum(-per_minute, 1e-9)
     spare = Curve((occasion.baseline[:, None] + fasting - floor) * minutes_per_drop)
     spare = spare.plus(response.dose(grams), per_dose * minutes_per_drop)
@@ -68,7 +68,8 @@ def risk_by_amount(
         spare = spare.plus(response.spread(grams, occasion), residuals * minutes_per_drop)
 
     longest = spare.lowest()[:, None]
-    beyond = (longest - walks) / (behaviour.minutes_sd[0] * 2**0.5)
+    beyond = (longest - walks - behaviour.more_minutes) / (behaviour.minutes_sd[0] * 2**0.5)
+    beyond = xp.where(walks > 0, beyond, xp.inf)
     return xp.where(longest < 0, 1, special(beyond).erfc(beyond) / 2).mean(axis=-1).astype(float)
 
 

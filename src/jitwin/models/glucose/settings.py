@@ -28,8 +28,9 @@ Spread = Annotated[float, Field(ge=0.1, le=1000)]
 Glucose = Annotated[float, Field(ge=2, le=25)]
 """In mmol/L."""
 Starts = Annotated[
-    tuple[Annotated[float, Field(ge=0, le=90)], ...], Field(min_length=1, max_length=20)
+    tuple[Annotated[float, Field(ge=0, le=60)], ...], Field(min_length=1, max_length=20)
 ]
+"""Minutes from a meal's start. A later walk would have its lowest point outside the window."""
 _SHORT_LIST = Field(min_length=1, max_length=20), AfterValidator(_rising)
 
 
@@ -37,7 +38,7 @@ class ProgrammeSettings(Settings):
     grams: Annotated[tuple[Annotated[float, Field(ge=1, le=500)], ...], *_SHORT_LIST] = tuple(
         range(10, 101, 10)
     )
-    minutes: Annotated[tuple[Annotated[float, Field(ge=1, le=90)], ...], *_SHORT_LIST] = tuple(
+    minutes: Annotated[tuple[Annotated[float, Field(ge=0, le=90)], ...], *_SHORT_LIST] = tuple(
         range(5, 31, 5)
     )
     default_grams: tuple[Grams, ...] = Field(default=(20, 30, 40, 50, 60, 80), max_length=100)

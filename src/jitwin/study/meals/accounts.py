@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jitwin.analysis.before_after import Measures
+from jitwin.core.errors import JitwinError
 from jitwin.data.glucose.meals import Meals
 from jitwin.data.glucose.person import Person
 from jitwin.models.glucose.curve import Curve
@@ -31,6 +32,13 @@ def account(person: Person) -> dict[str, Any]:
         "low_share": person.low_share,
         "notes": person.notes,
     }
+
+
+def require_live_sensor(meals: Meals) -> None:
+    if len(meals) and np.mean(np.ptp(meals.rise, axis=1) < 1e-6) > 0.5:
+        raise JitwinError(
+            "the readings stay exactly the same after most meals. Is the sensor stuck?"
+        )
 
 
 def is_advised(meals: Meals) -> np.ndarray:

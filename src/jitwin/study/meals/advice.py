@@ -11,28 +11,21 @@ from jitwin.core.errors import JitwinError
 from jitwin.core.expressions import Expression
 from jitwin.data.glucose.meals import Meals
 from jitwin.data.glucose.person import Person
-from jitwin.evaluation.meal_forecasts import observed
-from jitwin.models.glucose.behaviour import Behaviour, Habits, answered
+from jitwin.models.glucose.behaviour import Habits
 from jitwin.models.glucose.belief import Belief, outcomes_of
 from jitwin.models.glucose.priors import real_response
 from jitwin.models.glucose.programme import Programme
 from jitwin.models.glucose.response import Body
 from jitwin.models.glucose.screen import (
-    NOT_VALIDATED,
     OUTSIDE_THE_MODEL,
     Limits,
-    risk_by_action,
-    risk_by_amount,
 )
 from jitwin.models.glucose.store import Population
-from jitwin.models.grid import Grid
 from jitwin.policies.opening import nearest_allowed
-from jitwin.study.meals import accounts
+from jitwin.study.meals import accounts, cautions, personal
 from jitwin.study.meals.answers import Answers
 
-_WIDER = (1.0, 1.5, 2.0, 3.0, 4.0)
-"""Real people scatter more than virtual ones. Their meals pick one of these factors."""
-_FORECASTS, _SCREEN_DRAWS = 2000, 20_000
+_FORECASTS = 2000
 _BAND = (0.05, 0.95)
 
 
@@ -44,13 +37,15 @@ def advise(person: Person | None, answers: Answers, prior: Population | None) ->
         raise JitwinError("peak_delay cannot change a fitted prior.")
     meals = person.meals if person else Meals.none()
     response = prior.response if prior else real_response().replace(peak_delay=answers.peak_delay)
-    programme, belief = _fitted(answers.programme(response), meals, answers)
+    accounts.require_live_sensor(meals)
+    answers = answers.within_reach()
+    programme, belief = personal.fitted(answers.programme(response), meals, answers)
 
-    usual = belief.diet.moments(belief.diet.nodes[1])
-    by_amount = risk_by_amount(programme, belief.body, answers.floor, _SCREEN_DRAWS)
-    risk = risk_by_action(programme, by_amount, *usual)
+    margin = personal.margin_for_lows(programme, belief, meals, answers.floor)
+    risk = personal.risks(programme, belief, meals, answers.floor + margin)
     within = Limits(**answers.limits.model_dump()).allow(programme.menu.advice)
-    allowed = within & (risk <= answers.low_chance)
+    withheld = cautions.too_often_low(person, answers)
+    allowed = within & (risk <= answers.low_chance) & (not withheld)
     choice = answers.choice(Expression("glucose_reward"))
     if not allowed[1:].any():
         batch = [0] * programme.batch
@@ -61,18 +56,24 @@ def advise(person: Person | None, answers: Answers, prior: Population | None) ->
         )
         batch = [first, *[later] * (programme.batch - 1)]
     else:
-        places = answers.default_places
-        batch = [nearest_allowed(programme.menu.action(*pair), allowed) for pair in places.T]
+        grams, minutes = answers.default_places
+        unlike = np.argsort(
+            (0.5 + 0.618 * np.arange(len(minutes))) % 1
+        )  # So they do not rise together.
+        defaults = programme.menu.action(grams, minutes[unlike])
+        batch = [nearest_allowed(action, allowed) for action in defaults]
 
-    options, curves = _predictions(programme, belief, answers.floor)
+    options, curves = _predictions(programme, belief, answers.floor + margin)
     for row, *screened in zip(options[1:], within[1:], risk[1:], allowed[1:], strict=True):
         row |= dict(zip(("within_limits", "low_chance", "allowed"), screened, strict=True))
     return {
         "title": "Advice on carbohydrate and walking, for a clinician to review",
-        "warnings": _warnings(person, meals, answers, prior),
+        "warnings": cautions.warnings(person, meals, answers, prior, response, margin),
         "batch": batch,
         "is_default": not len(meals),
-        "no_advice_because": None if any(batch) else _why_none(within, risk, options, answers),
+        "no_advice_because": None
+        if any(batch)
+        else withheld or _why_none(within, risk, options, answers),
         "rule": choice.describe(),
         "options": options,
         "curves": [{"action": action} | curves(action) for action in dict.fromkeys([0, *batch])],
@@ -82,38 +83,6 @@ def advise(person: Person | None, answers: Answers, prior: Population | None) ->
         **_before_and_after(meals, programme),
         "settings": answers.model_dump(mode="json"),
     }
-
-
-def _fitted(programme: Programme, meals: Meals, answers: Answers) -> tuple[Programme, Belief]:
-    """The advice in real logs need not be on the menu, so each amount in them is a level."""
-    dined = meals[~np.isnan(meals.advised_grams) | accounts.is_usual(meals, programme.hour)]
-    walked = meals[(meals.advised_minutes > 0) & meals.walks_known]
-    diet = dined.advised_grams, dined.grams.sum(axis=1)
-    walks = walked.advised_minutes, walked.walks.sum(axis=1)
-    diet_levels = np.unique(np.append(programme.diet_levels, diet[0]))
-    walk_levels = np.unique(np.append(programme.walk_levels, walks[0]))
-    hardest = np.repeat([np.nanmax([*diet_levels, *diet[1]]), walk_levels.max()], 2)
-    said = np.array([getattr(answers, name) for name in Habits._fields])
-    prior = answered(said, programme.answer_sd, hardest)
-
-    def of_diet(own: Behaviour) -> Grid:
-        return own.diet_posterior(prior, diet_levels, own.diet_tally(diet_levels, *diet))
-
-    def of_walks(own: Behaviour) -> Grid:
-        return own.walk_posterior(prior, walk_levels, own.walk_tally(walk_levels, *walks))
-
-    behaviour = _widened(answers.expecting(programme.behaviour), "grams_sd", of_diet)
-    behaviour = _widened(behaviour, "minutes_sd", of_walks)
-    body = observed(meals).posterior(programme.response)
-    return programme.replace(behaviour=behaviour), Belief(
-        of_diet(behaviour), of_walks(behaviour), body
-    )
-
-
-def _widened(behaviour: Behaviour, key: str, posterior: Callable[[Behaviour], Grid]) -> Behaviour:
-    """With the likeliest factor on one pair of SDs, under a prior that falls as 1 / factor."""
-    options = {f: behaviour.replace(**{key: f * getattr(behaviour, key)}) for f in _WIDER}
-    return options[max(options, key=lambda f: posterior(options[f]).log_evidence - np.log(f))]
 
 
 def _predictions(
@@ -133,7 +102,7 @@ def _predictions(
         walks = (1 - skipping) * belief.walks.mean(minutes <= belief.walks.nodes[0])
         row = {"action": action, "advised_grams": grams, "advised_minutes": minutes}
         row["follows_diet"] = lapse + (1 - 2 * lapse) * easy if action else np.nan
-        row["follows_walk"] = walks if action else np.nan
+        row["follows_walk"] = walks if minutes > 0 else np.nan
         for name, values in outcomes.items():
             row |= {f"{name}{end}": own for end, own in _band(values[action]).items()}
         rows.append(row)
@@ -168,28 +137,9 @@ def _why_none(within: Array, risk: Array, options: list[dict[str, Any]], answers
         f"Nothing within the limits is safe enough. The safest, at most {grams:g} g and a walk of "
         f"{minutes:g} minutes, has a {safest['low_chance']:.1%} "
         f"chance of glucose under {answers.floor:g} mmol/L, and low_chance allows "
-        f"{answers.low_chance:.1%}. With no advice, that chance is {options[0]['low_chance']:.1%}."
+        f"{answers.low_chance:.1%}. With no advice, that chance is {options[0]['low_chance']:.1%}. "
+        "More logged meals, and meals with short walks under supervision, would sharpen these."
     )
-
-
-def _warnings(
-    person: Person | None, meals: Meals, answers: Answers, prior: Population | None
-) -> list[str]:
-    medicated = answers.insulin_or_sulfonylurea or (person and person.insulin_doses)
-    source = "group's" if prior and prior.walks else "paper's"
-    warnings = {
-        NOT_VALIDATED: True,
-        "This person takes insulin or a sulfonylurea. The model knows nothing of either, so its "
-        "chances of a low do not hold, and only the clinician's limits protect them.": medicated,
-        "None of this person's meals has a recorded walk, so the walking effect is the "
-        f"{source} prior.": not meals.walks.any(),
-        "No group's prior was given, so the paper's is used. It is vague, and the screen then "
-        "rules out most advice. `jitwin glucose fit` makes a sharper one.": not prior,
-        "No meal in the files can be used, so this rests on the prior and the answers alone.": (
-            person and not len(meals)
-        ),
-    }
-    return [warning for warning, applies in warnings.items() if applies]
 
 
 def _before_and_after(meals: Meals, programme: Programme) -> dict[str, Any]:

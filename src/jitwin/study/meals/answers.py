@@ -36,3 +36,10 @@ class Answers(ProgrammeSettings, ChoiceSettings):
         if self.easy_minutes > self.hopeless_minutes:
             raise ValueError("easy_minutes is above hopeless_minutes. Are they swapped?")
         return self
+
+    def within_reach(self) -> Self:
+        """Someone who may not take the shortest walk is offered advice on carbohydrate alone."""
+        if self.limits.longest_walk >= min(self.minutes):
+            return self
+        none = (0.0,) * len(self.default_minutes)
+        return self.model_copy(update={"minutes": none[:1], "default_minutes": none})

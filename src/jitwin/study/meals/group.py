@@ -16,7 +16,7 @@ from jitwin.models.glucose.response import TERMS, Body
 from jitwin.models.glucose.screen import NOT_VALIDATED
 from jitwin.models.glucose.settings import ProgrammeSettings
 from jitwin.models.glucose.store import Population
-from jitwin.study.meals.accounts import account, batches
+from jitwin.study.meals.accounts import account, batches, require_live_sensor
 
 STUDY = """\
 title = "Advice on carbohydrate and walking, for people like the fitted group"
@@ -34,6 +34,7 @@ default = { use = "two_stage" }
 papers_rule = { use = "two_stage", decide = "plug_in", epsilon = 0.01 }
 oracle = { use = "oracle" }
 """
+_FEWEST_MEALS = 12
 _CODE = re.compile(r"(?i)(p|s|id|sub|subject|person|participant|patient|user)?[-_ ]?\d{1,5}")
 """A folder's name that is safe to store, such as 007 or sub-12. Any other might be a person's."""
 
@@ -69,6 +70,9 @@ def fit(paths: Sequence[Path], settings: FileSettings, progress: Progress, out: 
             f"a group needs at least two usable people, each in a folder, and has {len(people)}."
             + causes
         )
+
+    if (count := sum(int(meals.grams.any(axis=1).sum()) for meals in people)) < _FEWEST_MEALS:
+        raise JitwinError(f"a fit needs {_FEWEST_MEALS} meals with carbohydrate, and has {count}.")
 
     progress("Fitting and testing the response", 0, 1)
     population = fit_group([observed(meals) for meals in people])
@@ -108,6 +112,7 @@ def _folders(paths: Sequence[Path]) -> tuple[list[Path], list[str]]:
 
 
 def _require_usable(person: Person) -> None:
+    require_live_sensor(person.meals)
     if person.insulin_doses:
         raise JitwinError("the files show insulin, and people who take it are outside the model.")
     if not len(person.meals):
