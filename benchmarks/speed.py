@@ -49,7 +49,7 @@ def main(path: str) -> None:
         print("run, warm, from Python   ", run("-c", call), flush=True)
         for change in ("trial.replicates=2000", "trial.participants=400"):
             print(f"{change:25}", run(*command, "--set", change), flush=True)
-        for people in (40, 400, 4000):
+        for people in (37, 370, 3700):
             World("zero_heavy", people, 42, 5).trial(0).write_parquet(f"{folder}/t.parquet")
             study = Path(folder, "study.toml")
             study.write_text(tomli_w.dumps({"data": ROLES | {"path": "t.parquet"}}))

@@ -8,9 +8,11 @@ import jitwin
 from jitwin.core.engine import Decider, Plan, run_trial, twin_for
 from jitwin.evaluation.tables import simulate_table
 from jitwin.policies.fixed import constant
+from jitwin.twins.fitted.fitted import fit_twin
 from jitwin.twins.fitted.fitting import Fitter, Recipe
+from jitwin.twins.fitted.settings import TwinSettings
 from jitwin.twins.fitted.store import load_twin, twin_to_json
-from jitwin.twins.fitted.variants import TwinSettings, fit_twin
+from jitwin.twins.fitted.variants import drafts
 from recovery import recover, world_of
 from toys import COIN, Y, table_of
 from worlds import FAMILIES, POLICIES, World, study
@@ -88,7 +90,10 @@ def test_the_data_choose_the_dose_where_they_can():
     )
     dose = pl.col("treated").cum_sum().over("id")
     frame = frame.with_columns(y=pl.col("y") + pl.col("treated") * (1.5 - dose / 25))
-    variants = fit_twin(table_of(frame), Recipe({})).variants(TwinSettings(), {}, ["y"])
+    variants = [
+        draft.built()
+        for draft in drafts(fit_twin(table_of(frame), Recipe({})), TwinSettings(), {}, ["y"])
+    ]
     assert [variant.name for variant in variants] == ["base", "no_carry_over"]
     assert variants[0].twin.follows_dose
 
@@ -104,7 +109,12 @@ def test_the_data_choose_the_dose_where_they_can():
 )
 def test_no_effect_stays_in_play_until_the_data_rule_it_out(effects, is_noise):
     world = World(**vars(World().without_effect()) | effects)
-    variants = fit_twin(table_of(world.trial(3)), Recipe({})).variants(TwinSettings(), {}, ["y"])
+    variants = [
+        draft.built()
+        for draft in drafts(
+            fit_twin(table_of(world.trial(3)), Recipe({})), TwinSettings(), {}, ["y"]
+        )
+    ]
     assert ("effect_is_noise" in [v.name for v in variants if v.decides]) == is_noise
 
 
@@ -147,7 +157,8 @@ def test_each_outcome_has_its_own_evidence_of_an_effect():
     frame = frame.with_columns(mediated=pl.col("direct") + noise[1])
     fitted = fit_twin(table_of(frame, outcomes=["y", "direct", "mediated"]), Recipe({}))
     doubted = [
-        "effect_is_noise" in [v.name for v in fitted.variants(TwinSettings(), {}, [goal])]
+        "effect_is_noise"
+        in [v.name for v in [draft.built() for draft in drafts(fitted, TwinSettings(), {}, [goal])]]
         for goal in ("y", "direct", "mediated")
     ]
     assert doubted == [True, False, False]
@@ -170,7 +181,8 @@ def test_context_that_the_calendar_settles_follows_it():
 def test_targeting_is_not_taken_for_an_effect():
     world = World(people=100, mood_sd=1.0, targeting=1.5).without_effect()
     part = Fitter(table_of(world.trial(0)), Recipe({})).fit().twin.parts["y/amount"]
-    assert abs(part.coefficients[part.terms.index("action")]) < 0.05
+    assert abs(part.coefficients[part.terms.index("action")]) < 0.07  # Three standard errors.
+    assert abs(part.coefficients[part.terms.index("action * (load)")]) < 0.15
 
 
 def test_missing_outcomes_are_not_zeros():

@@ -108,6 +108,8 @@ def _refuse_hindsight(settings: AnalysisSettings, late: Collection[str]) -> None
 def _design(
     table: TrialTable, settings: AnalysisSettings, outcome: Expression
 ) -> tuple[Design, int]:
+    if not table.treated.any():
+        raise JitwinError("the data hold no treatment.")
     table = table.take(table["available"] == 1)
     if settings.keep:
         table = table.take(np.nan_to_num(table.evaluate(settings.keep)) != 0)
@@ -126,13 +128,13 @@ def _design(
     complete = ~np.isnan(values + controls.sum(axis=1) + moderators.sum(axis=1))
     if len(np.unique(values[complete])) < 2:
         raise JitwinError(f'"{outcome}" does not vary in the decisions that can be analysed.')
-    if np.ptp(table["action"][complete]) == 0:
+    if np.ptp(table.treated[complete]) == 0:
         arm = "untreated" if table["action"][complete][0] else "treated"
         raise JitwinError(f'no {arm} decision has values for "{outcome}" and all the other terms.')
     design = Design(
         table["participant"][complete],
         values[complete],
-        table["action"][complete],
+        table.treated[complete],
         controls[complete],
         moderators[complete],
         table["probability"][complete],

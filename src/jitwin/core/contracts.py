@@ -44,6 +44,12 @@ class Layout:
     opening: str = ""
     """The context that gives a default action for a person's first decisions, and 0 after them.
     In such a twin, action 0 is only for when nothing else is allowed."""
+    periods: tuple[tuple[str, int], ...] = ()
+    """Outcomes that come once in so many days, at the last decision. Until then they are NaN."""
+
+    def period_of(self, expression: Expression) -> int:
+        """The days of the slowest outcome that it reads, or 0 if each comes at every decision."""
+        return max((days for name, days in self.periods if name in expression.names), default=0)
 
     def name_of(self, action: int) -> str:
         return self.action_names[action] if self.action_names else f"action {action}"
@@ -131,6 +137,8 @@ class Twin(Tree, ABC):
 
     is_uncertain: ClassVar[bool] = False
     """Whether `draw` changes anything."""
+    records_reports: ClassVar[bool] = False
+    """Whether its trial tables hold the outcomes as `Step.reported` them."""
 
     @property
     @abstractmethod

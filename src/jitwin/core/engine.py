@@ -30,6 +30,7 @@ from jitwin.core.contracts import (
 from jitwin.core.draw import draw_action
 from jitwin.core.errors import JitwinError
 from jitwin.core.expressions import Expression
+from jitwin.core.goal import evened, score_day
 from jitwin.core.noise import Noise, Stream
 from jitwin.core.tree import Tree
 
@@ -245,7 +246,7 @@ def _trial(
         return {scope: {s.name: next(numbers) for s in streams[scope]} for scope in scopes}
 
     def run_day(carry: Any, day: Array) -> tuple[Any, Any]:
-        shared, people, totals, tallies = carry
+        shared, people, totals, tallies, sums = carry
         times = day * len(slots) + slots
 
         def run_slot(people: _Participant, inputs: Any) -> tuple[_Participant, Rows]:
@@ -258,7 +259,7 @@ def _trial(
         people, rows = jax.lax.scan(run_slot, people, (times, slots, luck))
         key = jax.random.fold_in(learning_key, day + 1)
         shared, persons = decider.learn(shared, people.person, rows, key)
-        scores = jnp.broadcast_to(goal(rows.values()), rows.arrived.shape).mean(axis=0)
+        scores, sums = score_day(goal, period, day, rows, sums)
         treated = (rows.step.delivered != 0) | (not twin.layout.has_untreated)
         summary = (
             scores.mean(),
@@ -271,17 +272,19 @@ def _trial(
         if names := twin.layout.tracked:
             values = computed_once(jnp.array([rows.step.outcomes[name] for name in names]))
             tallies += jnp.array([jnp.nansum(values, axis=1), jnp.sum(~jnp.isnan(values), axis=1)])
-        return (shared, people._replace(person=persons), totals + scores, tallies), summary
+        return (shared, people._replace(person=persons), totals + scores, tallies, sums), summary
 
     shared = decider.policy.start(jax.random.fold_in(learning_key, 0))
     people = jax.vmap(
         lambda luck: _Participant(twin.person(luck), decider.enrol(shared), jnp.bool_(True)),
         axis_size=participants,
     )(supply(["person"], 0)["person"])
+    period = twin.layout.period_of(goal)
+    sums = jnp.zeros((2, len(goal.names) if period else 0, participants))
     tallies = jnp.zeros((2, len(twin.layout.tracked), participants))
-    (_, people, totals, tallies), (goals, treatments, *by_day) = jax.lax.scan(
-        run_day, (shared, people, jnp.zeros(participants), tallies), jnp.arange(days)
+    (_, people, totals, tallies, _), (goals, treatments, *by_day) = jax.lax.scan(
+        run_day, (shared, people, jnp.zeros(participants), tallies, sums), jnp.arange(days)
     )
     tracked = jnp.divide(*tallies.sum(axis=-1))
     retention = people.present.mean(dtype=float)
-    return Trial(totals / days, goals, treatments, retention, tracked, *by_day)
+    return Trial(totals / days, evened(goals, period), treatments, retention, tracked, *by_day)

@@ -13,21 +13,26 @@ _CONTRADICTION = 4.5
 
 def read_randomization(columns: Columns, roles: Roles) -> dict[str, Array]:
     """The columns `available`, `action` and `probability`, the chance of treatment."""
-    with place("data.action"):
-        action = _flags(columns, roles.action, "0 (no treatment) and 1 (treatment)")
-    available = np.ones(len(action), bool)
+    available = np.ones(len(columns.source.rows), bool)
     if roles.available:
         with place("data.available"):
             flags = _flags(columns, roles.available, "0 and 1, or no and yes")
             columns.refuse(np.isnan(flags), f"column '{roles.available}' is empty.")
             available = flags == 1
+    if roles.action is None:
+        nothing = np.zeros(len(available))
+        return {"available": available * 1.0, "action": nothing, "probability": nothing}
     with place("data.action"):
+        treatments = "1 (treatment)" if roles.actions == 2 else f"1 to {roles.actions - 1}"
+        action = _flags(columns, roles.action, f"0 (no treatment) and {treatments}", roles.actions)
+        if roles.actions > 2 and (unused := set(range(roles.actions)) - set(action)):
+            raise JitwinError(f"column '{roles.action}' never holds action {min(unused)}.")
         columns.refuse(
-            ~available & (action == 1),
+            ~available & (action > 0),
             f"'{roles.action}' shows a treatment while '{roles.available}' says unavailable.",
         )
         columns.refuse(available & np.isnan(action), f"column '{roles.action}' is empty.")
-        treated = action == 1
+        treated = action > 0
         if len(np.unique(treated[available])) < 2:
             raise JitwinError(
                 f"column '{roles.action}' needs both treated and untreated decisions among the "
@@ -52,15 +57,17 @@ def read_randomization(columns: Columns, roles: Roles) -> dict[str, Array]:
         )
     if roles.available is None:
         available = chance > 0
-    return {"available": available * 1.0, "action": treated * 1.0, "probability": chance}
+    return {"available": available * 1.0, "action": np.nan_to_num(action), "probability": chance}
 
 
-def _flags(columns: Columns, name: str, allowed: str) -> Array:
+def _flags(columns: Columns, name: str, allowed: str, count: int = 2) -> Array:
     values = columns.numbers(name)
     columns.refuse(
-        ~np.isin(values, (0, 1)) & ~np.isnan(values),
+        ~np.isin(values, range(count)) & ~np.isnan(values),
         f"column '{name}' holds {{value}}, and may only hold {allowed}. "
-        "Recode it in [data.derive].",
+        "Recode it in [data.derive]."
+        + " For several treatments, set `actions`."
+        * ("treat" in allowed),
         values,
     )
     return values

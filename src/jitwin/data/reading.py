@@ -16,7 +16,7 @@ from jitwin.data.table import TrialTable
 
 
 def read_table(roles: Roles, frame: Any = None, extra: Iterable[str] = ()) -> TrialTable:
-    """Read `frame`, or else the file at `roles.path`. `extra` names columns for the analysis."""
+    """Read `frame`, or else the file at `roles.path`. `extra` names further columns."""
     source, notes = _source(roles, frame), []
     if roles.keep:
         with place("data.keep"):
@@ -43,11 +43,11 @@ def read_table(roles: Roles, frame: Any = None, extra: Iterable[str] = ()) -> Tr
                     raise JitwinError(f"'{name}' is empty in every row.")
             if missing:
                 notes.append(f"'{name}' is missing in {missing:,} rows. They stay in the table.")
-    with place("analysis"):
+    with place("analysis or target"):
         table |= {name: columns.numbers(name) for name in extra if name not in table}
 
     return TrialTable(
-        Layout(2, roles.context, roles.outcomes, schedule.slots),
+        Layout(roles.actions, roles.context, roles.outcomes, schedule.slots),
         {name: column[schedule.order] for name, column in table.items()},
         source.label,
         source.rows[schedule.order],

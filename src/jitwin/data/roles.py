@@ -20,7 +20,8 @@ class Roles(Settings):
     slot: str | None = None
     slots_per_day: Annotated[int, Field(ge=1)] | None = None
     available: str | None = None
-    action: str
+    action: str | None = None
+    actions: Annotated[int, Field(ge=2, le=20)] = 2
     probability: float | str | None = None
     probability_of_action: str | None = None
     context: tuple[str, ...] = ()
@@ -31,7 +32,12 @@ class Roles(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.probability is None) == (self.probability_of_action is None):
+        if self.action is None:
+            if given := self.model_fields_set & {"actions", "probability", "probability_of_action"}:
+                raise ValueError(f"{min(given)} needs `action`, the column of treatments.")
+        elif self.actions > 2 and self.probability is None:
+            raise ValueError("with more than two actions, give probability: that of any treatment.")
+        elif (self.probability is None) == (self.probability_of_action is None):
             raise ValueError(
                 "give either probability (the chance of treatment) or probability_of_action "
                 "(a column with the chance of the action taken), and not both."
@@ -64,7 +70,7 @@ class Roles(Settings):
     @property
     def after_decision(self) -> frozenset[str]:
         """The columns that reveal the action or an outcome, as far as `derive` shows."""
-        late = {"action", self.action, *self.outcomes}
+        late = {"action", self.action or "action", *self.outcomes}
         for name, expression in reversed(self.derive.items()):
             if name in late and len(expression.names) == 1:  # The same thing on another scale.
                 late.add(expression.names[0])

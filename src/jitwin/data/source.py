@@ -118,12 +118,14 @@ class Sheet(NamedTuple):
     """The table that remains after so many rows, under the given column names."""
 
 
-def read_source(path: Path, header_has: str, decimal: DecimalMark | None = None) -> Source:
+def read_source(
+    path: Path, header_has: str, decimal: DecimalMark | None = None, fewest_columns: int = 3
+) -> Source:
     """Read a table whose header is the first row with the cell `header_has`."""
     widest: list[str] = []
     for sheet in read_sheets(path):
         for row, header in enumerate(sheet.opening, 1):
-            if len(header) > 2 and _plain(header_has) in map(_plain, header):
+            if len(header) >= fewest_columns and _plain(header_has) in map(_plain, header):
                 return replace(sheet.body(row, header), decimal=decimal)
             widest = max(widest, header, key=len)
     raise JitwinError(f"{path.name} has no column '{header_has}'. {suggest(header_has, widest)}")

@@ -51,6 +51,17 @@ class TrialTable:
         return int(self["day"].max()) + 1
 
     @property
+    def treated(self) -> Array:
+        """1 where any treatment was given."""
+        return 1.0 * (self["action"] != 0)
+
+    @property
+    def arm_shares(self) -> tuple[float, ...]:
+        """Each treatment's share of those given."""
+        counts = np.bincount(self["action"].astype(int), minlength=self.layout.actions)[1:]
+        return tuple((counts / counts.sum()).tolist()) if counts.any() else (1.0,)
+
+    @property
     def treatment_chance(self) -> float:
         """The mean chance of treatment when available."""
         return float(self["probability"][self["available"] == 1].mean())
@@ -64,6 +75,14 @@ class TrialTable:
         columns["participant"] = np.unique(columns["participant"], return_inverse=True)[1]
         rows = None if self.rows is None else self.rows[keep]
         return dataclasses.replace(self, columns=columns, rows=rows)
+
+    def with_columns(self, **columns: Array) -> "TrialTable":
+        return dataclasses.replace(self, columns=self.columns | columns)
+
+    def narrowed(self, layout: Layout) -> "TrialTable":
+        """With only the context and the outcomes of another layout."""
+        own = dataclasses.replace(self.layout, context=layout.context, outcomes=layout.outcomes)
+        return dataclasses.replace(self, layout=own)
 
     def evaluate(self, expression: Expression) -> Array:
         """The expression in each row. Only a missing input may leave it without a finite value."""

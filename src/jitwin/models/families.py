@@ -30,6 +30,13 @@ def transform(values: Array, power: float) -> Array:
     return xp.log(values) if power == 0 else values
 
 
+def restore(response: Array, power: float) -> Array:
+    xp = namespace(response)
+    if power == 1:
+        return response
+    return xp.maximum(response, 0) ** round(1 / power) if power else xp.exp(response)
+
+
 def _hazard(score: Array) -> Array:
     """The normal density over the normal distribution function."""
     return np.sqrt(2 / np.pi) / special.erfcx(-score / np.sqrt(2))
@@ -194,14 +201,17 @@ class Continuous(Family):
     most: float
     residuals: Floats | None = None
     """Quantiles of the standardised residuals. None where they are normal."""
+    quantiles: Floats | None = None
+    """The values' own, for a scale of normal scores in place of the power. It keeps any heaps."""
 
     def describe(self) -> str:
         scale = "" if self.power == 1 else f" on the {POWERS[self.power]} scale"
+        scale = scale if self.quantiles is None else " on the scale of its own quantiles"
         residuals = "normal" if self.residuals is None else "empirical"
         return f"continuous{scale} ({residuals} residuals)"
 
     def responses(self, values: Array) -> tuple[Array, Array, Array]:
-        return np.arange(len(values)), transform(values, self.power), np.zeros((len(values), 0))
+        return np.arange(len(values)), self._scaled(values), np.zeros((len(values), 0))
 
     def start(self, response: Array) -> tuple[float, float]:
         return float(response.mean()), float(response.std())
@@ -217,14 +227,14 @@ class Continuous(Family):
     def log_likelihood(self, response: Array, eta: Array, spread: float) -> Array:
         values = self._restore(response)
         if not self.whole:
-            jacobian = 0.0 if self.power == 1 else np.log(self._slope(values))
+            jacobian = np.log(self._slope(values))
             density = jacobian - ((response - eta) / spread) ** 2 / 2 - np.log(spread)
             rows, _, beyond = self._censored(response, eta)
             density[rows] = special.log_ndtr(beyond / spread)
             return density
 
         def share_below(edge: Array) -> Array:
-            inside = transform(np.clip(edge, self.least, self.most), self.power)
+            inside = self._scaled(np.clip(edge, self.least, self.most))
             share = special.ndtr((inside - eta) / spread)
             return np.where(edge < self.least, 0.0, np.where(edge > self.most, 1.0, share))
 
@@ -269,16 +279,23 @@ class Continuous(Family):
     def _censored(self, response: Array, eta: Array) -> tuple[Array, Array, Array]:
         """The rows at a bound, -1 or 1 for which one, and how far their predictors lie past it."""
         inward = np.array([0.5, -0.5]) * self.whole
-        floor, ceiling = transform(np.array([self.least, self.most]) + inward, self.power)
+        floor, ceiling = self._scaled(np.array([self.least, self.most]) + inward)
         rows = np.flatnonzero((response <= floor) | (response >= ceiling))
         side = np.where(response[rows] <= floor, -1, 1)
         return rows, side, side * (eta[..., rows] - np.where(side < 0, floor, ceiling))
 
+    def _scaled(self, values: Array) -> Array:
+        if self.quantiles is None:
+            return transform(values, self.power)
+        return np.interp(values, self.quantiles, SCORES)
+
     def _restore(self, response: Array) -> Array:
-        xp = namespace(response)
-        if self.power == 1:
-            return response
-        return xp.maximum(response, 0) ** round(1 / self.power) if self.power else xp.exp(response)
+        if self.quantiles is None:
+            return restore(response, self.power)
+        return at_score(self.quantiles, response)
 
     def _slope(self, values: Array) -> Array:
-        return (self.power or 1.0) * values ** (self.power - 1)
+        if self.quantiles is None:
+            return (self.power or 1.0) * values ** (self.power - 1)
+        cell = np.searchsorted(self.quantiles[1:-1], values)
+        return (np.diff(SCORES) / np.diff(self.quantiles))[cell]

@@ -14,7 +14,7 @@ from jitwin.core.expressions import Expression
 from jitwin.core.noise import Noise, Stream
 from jitwin.core.settings import Formula
 from jitwin.core.tree import static
-from jitwin.policies.base import Briefing, PolicySettings
+from jitwin.policies.base import Briefing, PolicySettings, hidden_knowledge
 from jitwin.policies.greedy import best_allowed
 from jitwin.policies.opening import or_default
 
@@ -45,6 +45,9 @@ class Arms(Policy):
             f"action's mean {self.reward}, for {whom}"
             f", updated nightly. Each prior is {self.prior_mean:.3g} (SD {self.prior_sd:.3g})."
         )
+
+    def advantages(self, layout: Layout) -> list[str]:
+        return hidden_knowledge([self.reward], layout)
 
     def start(self, key: Array) -> State:
         return jnp.zeros((2, self.actions)) if self.pooled else ()

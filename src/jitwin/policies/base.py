@@ -22,6 +22,8 @@ class Briefing(NamedTuple):
     model: Modelled | None = None
     programme: Programme | None = None
     """The glucose twin's advice, priors and reward."""
+    held_out_effect: Callable[[Expression], tuple[float, float]] | None = None
+    """The effect on a reward, with its SE, among people that the twin was not fitted on."""
 
     def reward(self, given: Expression | None) -> Expression:
         """What a policy learns from: its own reward, or else the goal."""

@@ -32,10 +32,10 @@ def constant(action: int, actions: int) -> Fixed:
     return Fixed(probabilities=np.eye(actions)[action])
 
 
-def treating_with(probability: float, actions: int) -> Fixed:
-    """Treatments share `probability` evenly."""
-    each = probability / (actions - 1)
-    return Fixed(probabilities=np.array([1 - probability, *[each] * (actions - 1)]))
+def treating_with(probability: float, actions: int, shares: Array = None) -> Fixed:
+    """Treatments take their `shares` of `probability`, or else even ones."""
+    shares = np.full(actions - 1, 1 / (actions - 1)) if shares is None else np.array(shares)
+    return Fixed(probabilities=np.append(1 - probability, probability * shares))
 
 
 def uniform(actions: int) -> Fixed:

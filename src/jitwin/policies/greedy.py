@@ -71,7 +71,7 @@ class GreedyLearner(Policy):
         """`batch` has one axis of rows, oldest first. Those that do not count hold zeros."""
 
     def advantages(self, layout: Layout) -> list[str]:
-        return hidden_knowledge(self.features.expressions, layout)
+        return hidden_knowledge([self.reward, *self.features.expressions], layout)
 
     def enrol(self, shared: State) -> Transition:
         """A person's own state is their last transition, while it waits for what came next."""

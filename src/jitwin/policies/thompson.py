@@ -23,7 +23,7 @@ from jitwin.core.noise import Noise
 from jitwin.core.settings import Chance, Formula
 from jitwin.core.tree import static
 from jitwin.models.linear import Gaussian, last_block
-from jitwin.policies.base import Briefing, PolicySettings
+from jitwin.policies.base import Briefing, PolicySettings, hidden_knowledge
 from jitwin.policies.features import Features, context_features
 
 # Default prior standard deviations, in standard deviations of the reward.
@@ -60,6 +60,10 @@ class Thompson(Policy):
             f"is {self.prior_mean[effect] * self.reward_scale:.3g} "
             f"(SD {self.prior_sd[effect] * self.reward_scale:.3g})."
         )
+
+    def advantages(self, layout: Layout) -> list[str]:
+        read = [self.reward, *self.features.expressions, *self.baseline.expressions]
+        return hidden_knowledge(read, layout)
 
     def start(self, key: Array) -> State:
         return self._prior() if self.pooled else ()
@@ -106,7 +110,7 @@ class ThompsonSettings(PolicySettings):
     baseline: tuple[Formula, ...] | None = None
     reward: Formula | None = None
     limits: tuple[Chance, Chance] = (0.2, 0.8)
-    prior_effect: float = 0.0
+    prior_effect: float | Literal["held_out"] = 0.0
     prior_effect_sd: PositiveFloat | None = None
     noise_sd: PositiveFloat | None = None
 
@@ -131,9 +135,10 @@ class ThompsonSettings(PolicySettings):
         scale = float(np.nanstd(rewards))
         if not scale > 0:
             raise JitwinError(f'the reward "{reward}" never varies in the data.')
-        effect_sd = self.prior_effect_sd / scale if self.prior_effect_sd else _EFFECT_SD
+        effect, usual_sd = self._prior(briefing, reward, scale)
+        effect_sd = (self.prior_effect_sd or usual_sd) / scale
         effect_sds = [effect_sd, *[effect_sd / 2] * len(features)]
-        effect_means = [self.prior_effect / scale, *[0.0] * len(features)]
+        effect_means = [effect / scale, *[0.0] * len(features)]
         return Thompson(
             limits=self.limits,
             pooled=self.pooling == "full",
@@ -148,6 +153,17 @@ class ThompsonSettings(PolicySettings):
             prior_mean=np.array([0.0] * (1 + len(baseline)) + 2 * effect_means),
             prior_sd=np.array([_INTERCEPT_SD, *[_BASELINE_SD] * len(baseline), *2 * effect_sds]),
         )
+
+    def _prior(self, briefing: Briefing, reward: Expression, scale: float) -> tuple[float, float]:
+        """The effect's mean, and its default SD. An estimate may be off by its own size."""
+        if self.prior_effect != "held_out":
+            return self.prior_effect, _EFFECT_SD * scale
+        if briefing.held_out_effect is None:
+            raise JitwinError(
+                'prior_effect = "held_out" needs people apart: set twin.hold_out = 0.25.'
+            )
+        estimate, se = briefing.held_out_effect(reward)
+        return estimate, float(np.hypot(estimate, se))
 
 
 def _unexplained(rewards: Array, baseline: list[Array]) -> float:

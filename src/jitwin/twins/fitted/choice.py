@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
 from jitwin.core.arrays import Array
 from jitwin.core.errors import JitwinError
 from jitwin.models.families import POWERS, Continuous, Count, Family, Levels
+from jitwin.models.quantiles import SCORES
 from jitwin.twins.fitted.observed import has_zero_heap, is_whole
 
 FamilyName = Literal["auto", "continuous", "binary", "ordinal", "count", "zero_heavy"]
@@ -21,6 +23,9 @@ _FEW_LEVELS = 11
 _MAX_LEVELS = 30
 _SMALL_COUNT = 50
 _MIN_ROWS = 10
+_KNOTS = np.linspace(-2, 2, 17)
+"""The normal scores at which a scale of a variable's own quantiles may bend."""
+_KNOT_COST, _ROWS_FOR_KNOTS = 3.0 * len(_KNOTS), 400
 
 
 def split_at_zero(values: Array) -> tuple[Array, Array]:
@@ -60,7 +65,8 @@ def require_possible(values: Array, wanted: FamilyName) -> None:
 
 
 def _best(families: list[Family], values: Array, evidence: Evidence) -> tuple[Family, float]:
-    scores = np.array([evidence(family, values) for family in families])
+    costs = [_KNOT_COST * (getattr(family, "quantiles", None) is not None) for family in families]
+    scores = np.array([evidence(family, values) for family in families]) - costs
     first_good = int(np.argmax(scores >= scores.max() - _CLEAR_GAIN))
     return families[first_good], scores[first_good]
 
@@ -77,6 +83,7 @@ def _candidates(known: Array, wanted: FamilyName, least_count: int) -> list[Fami
         for power in POWERS
         if power == 1 or levels[0] > 0 or (power > 0 and countable)
     ]
+    continuous += _on_own_quantiles(known, least, most)
     if wanted == "binary" and len(levels) != 2:
         raise JitwinError(f"a binary model needs two values, and it has {len(levels):,}.")
     if wanted == "ordinal" and len(levels) > _MAX_LEVELS:
@@ -93,6 +100,21 @@ def _candidates(known: Array, wanted: FamilyName, least_count: int) -> list[Fami
         return [ordinal]
     small = countable and known.mean() <= _SMALL_COUNT
     return [count, ordinal] if few else [count, *continuous] if small else continuous
+
+
+def _on_own_quantiles(known: Array, least: float, most: float) -> list[Family]:
+    """A family for shapes that no power straightens, if the data are enough to find its knots."""
+    whole, ordered = is_whole(known), np.sort(known)
+    if whole:  # Each whole number stands for the interval around it.
+        first, last = (np.searchsorted(ordered, ordered, side) for side in ("left", "right"))
+        ordered = ordered - 0.5 + (np.arange(len(ordered)) - first + 0.5) / (last - first)
+    ceiling = min(most, ordered[-1] + 0.1 * np.ptp(ordered)) + 0.5 * whole
+    knots = [least - 0.5 * whole, *np.quantile(ordered, special.ndtr(_KNOTS)), ordered[-1], ceiling]
+    if len(known) < _ROWS_FOR_KNOTS or (np.diff(knots) <= 0).any():
+        return []
+    top = min(special.ndtri(1 - 0.5 / len(known)), 3.75)
+    quantiles = np.interp(SCORES, [SCORES[0], *_KNOTS, top, SCORES[-1]], knots)
+    return [Continuous(power=1.0, whole=whole, least=least, most=most, quantiles=quantiles)]
 
 
 def _range(known: Array) -> tuple[float, float]:

@@ -8,15 +8,18 @@ import numpy as np
 
 from jitwin.core.arrays import Array
 from jitwin.core.errors import JitwinError
+from jitwin.models.averaging import Component, averaged
 from jitwin.models.families import Family
 from jitwin.models.mixed import MixedFit, Structure, fit_mixed
-from jitwin.models.regression import Regression, Terms, Uncertainty
-from jitwin.twins.fitted.terms import ACTION, INTERCEPT
+from jitwin.models.regression import Regression, Terms, Uncertainty, term
+from jitwin.twins.fitted.terms import ACTION, INTERCEPT, LOAD, LOAD_AFTER, moderated
 
 _CHOICE_ROWS = 20_000
 """Families are compared on whole participants with about this many rows in all."""
 _SHRINK_FROM = 4
 """The fewest terms of a kind from which a shared prior scale can be learned."""
+_HABITUATION = moderated(LOAD)
+_WIDE = 4.0
 
 
 class FittedPart(NamedTuple):
@@ -56,7 +59,7 @@ class Design:
         rows = known[rows]
 
         groups = [
-            [name for name in group if np.ptp(self.terms[name][known]) > 0]
+            [name for name in group if np.ptp(term(self.terms, name)[known]) > 0]
             for group in (*self.baseline, self.history, *self.effects)
         ]
         baseline = [INTERCEPT, *itertools.chain(*groups[: len(self.baseline) + 1])]
@@ -64,7 +67,7 @@ class Design:
         varying = [kept for group in self.varying if (kept := [n for n in group if n in names])]
         columns = np.ones((len(rows), len(names) + extra.shape[1] + len(self.confounders)))
         for index, name in enumerate(names[1:], 1):
-            columns[:, index] = self.terms[name][rows]
+            columns[:, index] = term(self.terms, name)[rows]
         kept = len(names) + extra.shape[1]
         columns[:, len(names) : kept] = extra
         if self.confounders:
@@ -74,6 +77,8 @@ class Design:
 
         prior_sd = np.full(columns.shape[1], 2.0)
         prior_sd[len(baseline) : len(names)] = [1 + (n == ACTION) for n in names[len(baseline) :]]
+        doubtful = [name for name in (_HABITUATION, LOAD_AFTER) if name in names]
+        prior_sd[[names.index(name) for name in doubtful]] = _WIDE
         structure = Structure(
             prior_sd,
             [[names.index(name) for name in group] for group in varying],
@@ -84,14 +89,23 @@ class Design:
             fit = fit_mixed(
                 family, response, columns, self.participant[rows], participants, structure
             )
-            root = np.linalg.cholesky(fit.covariance[:kept, :kept])
+            mean, covariance, wide = (
+                fit.coefficients,
+                fit.covariance,
+                _WIDE * family.start(response)[1],
+            )
+            for name in doubtful:
+                effect = mean[names.index(ACTION)] if ACTION in names else 0.0
+                mixture = _prior_of_load(name, effect, wide)
+                mean, covariance = averaged(mean, covariance, names.index(name), wide, mixture)
+            root = np.linalg.cholesky(covariance[:kept, :kept])
         except np.linalg.LinAlgError:
             raise JitwinError("its terms determine it almost exactly, or not at all.") from None
         regression = Regression(
             family=fit.family,  # type: ignore[arg-type]
             terms=tuple(names),
             varying=tuple(name for group in varying for name in group),
-            coefficients=fit.coefficients[:kept],
+            coefficients=mean[:kept],
             spread=float(fit.spread),
             person_sd=fit.person_sd,
             uncertainty=Uncertainty(
@@ -101,3 +115,14 @@ class Design:
             ),
         )
         return FittedPart(regression, fit)
+
+
+def _prior_of_load(name: str, effect: float, wide: float) -> list[Component]:
+    """The load varies little in a randomized trial, and policies take it to its extremes.
+
+    So it may well do nothing. If it changes an effect, it most likely wears that effect down.
+    """
+    if name == LOAD_AFTER:
+        return [Component(0.5, 0.0, 0.0), Component(0.5, 0.0, wide)]
+    wearing = Component(0.45, -1.5 * effect, 1.5 * abs(effect))
+    return [Component(0.5, 0.0, 0.0), wearing, Component(0.05, 0.0, wide / 4)]

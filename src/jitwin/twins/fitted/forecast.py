@@ -1,11 +1,13 @@
-"""One-step-ahead draws of the outcomes in a real table, for held-out checks."""
+"""One-step-ahead draws of the outcomes in a real table, for checks against it."""
 
 import numpy as np
 
 from jitwin.core.arrays import Array
 from jitwin.data.table import TrialTable
 from jitwin.twins.fitted.fitting import Fit
-from jitwin.twins.fitted.observed import delayed_terms, observe, time_terms
+from jitwin.twins.fitted.latent import foreseen, unforeseen
+from jitwin.twins.fitted.observed import all_terms, observe, time_terms
+from jitwin.twins.fitted.variable import sample_in_order
 
 
 def forecast(
@@ -16,22 +18,26 @@ def forecast(
     `known_as` gives each participant's number in the fit, or -1 for someone that it never saw.
     """
     twin = fit.twin
+    table = table.with_columns(**{name: table[foreseen(name)] for name in twin.hidden})
+    observed = [(v.coding, observe(table, v, twin.calendar)) for v in twin.variables]
     terms = time_terms(table, twin.calendar, twin.follows_dose)
-    terms |= delayed_terms(table, twin.calendar, table["action"])
-    for variable in twin.variables:
-        observed = observe(table, variable, twin.calendar)
-        terms |= observed.signals | observed.history
-    terms = {name: np.broadcast_to(term, len(table))[rows] for name, term in terms.items()}
+    terms |= all_terms(table, twin.calendar, observed, dict(twin.lookbacks), twin.arm_shares)
+    terms = {name: np.broadcast_to(own, len(table))[rows] for name, own in terms.items()}
+    for name in twin.hidden:
+        errors = table[unforeseen(name)][rows] * rng.standard_normal((draws, len(rows)))
+        terms |= twin.codings[name].signals(table[name][rows] + errors)
 
     people, person_of_row = np.unique(table["participant"][rows], return_inverse=True)
-    index = known_as[people]
-    own, noise = {}, {}
-    for name, (_, part) in fit.parts.items():
-        means = np.where(index[:, None] < 0, 0.0, part.person_means[index])
-        roots = np.linalg.cholesky(part.person_covariances[index])
-        roots[index < 0] = np.diag(part.person_sd)
+    index, own, noise = known_as[people], {}, {}
+    for name, part in (item for variable in twin.outcomes for item in variable.parts.items()):
+        means = np.zeros((len(people), len(part.varying)))
+        roots = np.tile(np.diag(part.person_sd), (len(people), 1, 1))
+        if (known := index >= 0).any():
+            mixed = fit.parts[name].fit
+            means[known] = mixed.person_means[index[known]]
+            roots[known] = np.linalg.cholesky(mixed.person_covariances[index[known]])
         drawn = means[..., None] + roots @ rng.standard_normal((*means.shape, draws))
-        own[name] = [term.T[:, person_of_row] for term in drawn.swapaxes(0, 1)]
+        own[name] = [each.T[:, person_of_row] for each in drawn.swapaxes(0, 1)]
         generate = rng.standard_normal if part.family.noise == "normal" else rng.random
         noise[name] = generate((draws, len(rows)))
-    return twin.sample_outcomes(terms, own, table["action"][rows], noise)
+    return sample_in_order(twin.outcomes, terms, own, noise)

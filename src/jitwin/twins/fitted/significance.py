@@ -7,7 +7,11 @@ from scipy import special
 
 from jitwin.core.arrays import Array
 from jitwin.twins.fitted.design import FittedPart
-from jitwin.twins.fitted.terms import ACTION, DELAYED, moderated
+from jitwin.twins.fitted.terms import ACTION
+
+DELAY_SHOWS = 0.025
+"""The p-value under which a variable keeps a delayed term. These are less precise than the
+proximal effect, so in a model that does not need them they would drown every comparison."""
 
 
 def delay_p(parts: Sequence[FittedPart], delays: Sequence[str]) -> float:
@@ -45,7 +49,7 @@ def effect_p(parts: Sequence[FittedPart]) -> float:
     together, and of differences between people's effects.
     """
     mean = _wald_p(parts, lambda term: term == ACTION)
-    whole = _wald_p(parts, lambda t: t in (ACTION, *DELAYED) or t.startswith(moderated("")))
+    whole = _wald_p(parts, lambda t: ACTION in t.replace("(", " ").split())
     gains = [
         max(fit.person_sd_gains[regression.varying.index(ACTION)], 0)
         for regression, fit in parts

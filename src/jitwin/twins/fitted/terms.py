@@ -4,18 +4,28 @@ The fit builds them from the table with NumPy, and the compiled trial builds the
 the same code.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 from jitwin.core.arrays import Array, namespace
 from jitwin.core.tree import Tree, static
-from jitwin.models.families import transform
-from jitwin.models.regression import Terms
+from jitwin.models.families import restore, transform
+from jitwin.models.regression import TIMES
 
 INTERCEPT = "(intercept)"
 DAY = "(day)"
 TIME = "(time)"
 """The day or the dose received, whichever the effect follows."""
 ACTION = "action"
+"""Any treatment. Where there are several, `arm` terms tell them apart."""
+LOAD = "(load)"
+"""The recent share of decisions that were treated, less the usual one in the data."""
+LOAD_AFTER = "(load after)"
+"""The same, counting the decision just made."""
+
+Changes = Literal["decision", "day", "week", "never"]
+PACES: tuple[Changes, ...] = ("decision", "day", "week", "never")
+DAYS_IN = {"day": 1, "week": 7}
 
 _DAY_PARTS = 8
 """A day with more slots than this is cut into as many parts, and a part shares its terms."""
@@ -29,6 +39,17 @@ class Calendar(Tree):
     slots: int = static()
     last_day: float
     dose_per_day: float
+    trend_reach: float = 0.0
+    """How much further trends may go after that day, as a share of their change over the data."""
+
+    @property
+    def recency(self) -> float:
+        """A recent average spans about two days, or six decisions where those have fewer."""
+        return 0.5 / max(self.slots, 3)
+
+    @property
+    def usual_load(self) -> float:
+        return self.dose_per_day / self.slots
 
     @property
     def parts(self) -> int:
@@ -48,7 +69,8 @@ class Calendar(Tree):
         """Day and time run from -0.5 to 0.5 over the data's trial."""
         xp = namespace(day, dose, self.last_day)
         span = xp.maximum(self.last_day, 1.0)
-        by_day = xp.minimum(day, self.last_day) / span
+        beyond = xp.maximum(day - self.last_day, 0) / (span * self.trend_reach + 1e-9)
+        by_day = xp.minimum(day, self.last_day) / span - self.trend_reach * xp.expm1(-beyond)
         by_dose = xp.minimum(dose / (self.dose_per_day * span), _DOSE_REACH)
         in_part = self.in_part(slot)
         return {
@@ -74,10 +96,19 @@ class Coding(Tree):
     most: float
     centre: float
     scale: float
+    whole: bool = static(default=False)
 
     @property
     def names(self) -> list[str]:
         return [self.name, f"({self.name} == 0)"] if self.flags_zero else [self.name]
+
+    def misread(self, value: Array, error: Array) -> Array:
+        """With an error of so many SDs. A heap at zero stays exact."""
+        xp = namespace(value, error)
+        wrong = transform(xp.clip(value, self.least, self.most), self.power) + self.scale * error
+        wrong = xp.clip(restore(wrong, self.power), self.least, self.most)
+        wrong = xp.round(wrong) if self.whole else wrong
+        return xp.where((value == 0) & self.flags_zero, value, wrong)
 
     def signals(self, value: Array) -> dict[str, Array]:
         xp = namespace(value)
@@ -126,7 +157,6 @@ class History(NamedTuple):
     def after(self, coding: Coding, calendar: Calendar, value: Array, in_part: Array) -> "History":
         xp = namespace(self.zero_run)
         known = ~xp.isnan(value)
-        memory = max(calendar.slots, 3)  # A day, or three decisions where a day has fewer.
 
         def toward(average: Array, signal: Array, rate: Array) -> Array:
             return xp.where(known, average + rate * (signal - average), average)
@@ -138,7 +168,7 @@ class History(NamedTuple):
             by_slot = old.by_slot + slot_rate * (signal[..., None] - old.by_slot)
             averages[name] = _Averages(
                 toward(old.last, signal, 1.0),
-                toward(old.recent, signal, 0.5 / memory),
+                toward(old.recent, signal, calendar.recency),
                 xp.where(known[..., None] & in_part, by_slot, old.by_slot),
             )
         zero_run = xp.where(value == 0, self.zero_run + 1, xp.where(known, 0.0, self.zero_run))
@@ -161,9 +191,21 @@ DELAYED = (f"last {ACTION}", f"recent {ACTION}")
 """The terms through which a treatment acts directly on later decisions."""
 
 
+def periods_of(outcomes: Mapping[str, Changes]) -> tuple[tuple[str, int], ...]:
+    """For `Layout.periods`."""
+    return tuple((name, DAYS_IN[pace]) for name, pace in outcomes.items() if pace in DAYS_IN)
+
+
 def moderated(name: str) -> str:
-    return f"{ACTION} * {name}"
+    return ACTION + TIMES + name
 
 
-def effect_terms(action: Array, terms: Terms, moderators: tuple[str, ...]) -> dict[str, Array]:
-    return {ACTION: action, **{moderated(name): action * terms[name] for name in moderators}}
+def arm(action: int) -> str:
+    return f"({ACTION} {action})"
+
+
+def action_terms(action: Array, shares: tuple[float, ...], scale: Array = 1.0) -> dict[str, Array]:
+    """Arms are centred on their shares, so that `ACTION` stays the mean effect of any treatment."""
+    treated = action != 0
+    arms = {arm(k): (action == k) - share * treated for k, share in enumerate(shares[1:], 2)}
+    return {name: scale * term for name, term in {ACTION: 1.0 * treated, **arms}.items()}
