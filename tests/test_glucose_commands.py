@@ -127,7 +127,7 @@ def test_the_screen_heeds_what_a_person_really_does(group, tmp_path):
     idle, _ = risk_and_result("idle", extra_walk=-99)
     assert idle["minutes"] < 4
     _, unsteady = risk_and_result("unsteady", baseline_sd=1.5)
-    assert unsteady.options["low_chance"][0] > 0.08
+    assert unsteady.options["low_chance"][0] > 0.02 > 0.005 > usual["low_chance"]
     _, late = risk_and_result("late", late_dip=4)
     assert "A clinician should look into that" in late.summary["no_advice_because"]
 

@@ -6,14 +6,14 @@ from scipy import stats
 import jitwin
 from jitwin.core.expressions import Expression
 from jitwin.core.workers import Workers
+from jitwin.evaluation import evidence
 from jitwin.evaluation.held_out import crps
 from jitwin.evaluation.matching import match
 from jitwin.evaluation.statistics import Measures
-from jitwin.evaluation.validation import failures
 from jitwin.study.file import read_study
 from jitwin.study.inputs import Study
+from jitwin.twins.fitted.fitted import fit_twin
 from jitwin.twins.fitted.fitting import Recipe
-from jitwin.twins.fitted.variants import fit_twin
 from toys import Y, table_of
 from worlds import POLICIES, World, study
 
@@ -105,7 +105,7 @@ def test_a_spoiled_twin_misses_the_statistic_that_it_spoils(table, spoil, statis
     twin = spoil(fit_twin(table, Recipe({})).best)
     rows = match(table, twin, Measures.of(table, Y, (Expression("x"),)), 1, Workers())["statistics"]
     assert statistic in [row["name"] for row in rows if not row["inside"]]
-    assert failures({}, rows)
+    assert not all(check.passed for check in evidence.diagnostics(rows))
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_spoiled_twin_misses_the_statistic_that_it_spoils(table, spoil, statis
 def test_the_twin_must_beat_no_model(new, later, se, passes):
     baseline = {"no_model": 1.0, "gain_se": se}
     scores = {"new": baseline | {"twin": new}, "later": baseline | {"twin": later}}
-    assert (not failures(scores, [])) == passes
+    assert all(check.passed for check in evidence.held_out(scores)) == passes
 
 
 def test_a_twin_that_fails_says_so_first(tmp_path):

@@ -7,7 +7,19 @@ from jitwin.core.errors import JitwinError
 
 if TYPE_CHECKING:
     from jitwin import glucose
-    from jitwin.api import analyze, check, compare, demo, fit, run, simulate, train, tune, validate
+    from jitwin.api import (
+        analyze,
+        check,
+        compare,
+        demo,
+        fit,
+        run,
+        simulate,
+        train,
+        tune,
+        update,
+        validate,
+    )
     from jitwin.report.result import Result
 
 __all__ = [
@@ -23,6 +35,7 @@ __all__ = [
     "simulate",
     "train",
     "tune",
+    "update",
     "validate",
 ]
 

@@ -18,6 +18,7 @@ progress
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -36,11 +37,13 @@ from jitwin.data.writing import (
 from jitwin.report.progress import show_progress
 from jitwin.report.result import Result
 from jitwin.study import steps, summary, tuning
+from jitwin.study.card import card_of
 from jitwin.study.demo import DEMOS, write_demo
 from jitwin.study.file import Overrides, StudySource, read_study
 from jitwin.study.inputs import Study
+from jitwin.study.updating import scoring
 from jitwin.twins.base import BASE
-from jitwin.twins.fitted.store import twin_to_json
+from jitwin.twins.fitted.store import load_card, twin_to_json
 
 Folder = str | Path | None
 
@@ -106,6 +109,18 @@ def tune(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) 
         return _perform(opened, out, fit=steps.twin, tune=tuning.tuning)
 
 
+def update(
+    study: StudySource, twin: str | Path, *, out: Folder = None, **options: Unpack[Options]
+) -> Result:
+    """Score a saved `twin` against a new trial's data. Then fit and validate its successor."""
+    old = Path(twin)
+    if out and (new := Path(out, "twin.json")).exists() and old.exists() and new.samefile(old):
+        raise JitwinError(f"the new twin would overwrite {old}. Choose another --out.")
+    with _opened(study, **options) as opened:
+        scores = partial(scoring, old)
+        return _perform(opened, out, old, update=scores, fit=steps.twin, validate=steps.validation)
+
+
 def train(study: StudySource, policy: str, *, out: str | Path, **options: Unpack[Options]) -> Path:
     """Train a recommender beforehand, as `compare` would, and save it in the file `out`."""
     if (path := Path(out)).suffix != ".safetensors":
@@ -164,7 +179,14 @@ def _opened(
         yield Study(read_study(study, overrides), data, Workers(workers, report))
 
 
-def _perform(study: Study, out: Folder, **work: Callable[[Study], steps.Part]) -> Result:
+def _perform(
+    study: Study,
+    out: Folder,
+    replaces: Path | None = None,
+    /,
+    **work: Callable[[Study], steps.Part],
+) -> Result:
+    """`replaces` is the file of the twin before this one."""
     folder = None if out is None else Path(out)
     if folder:
         require_writable(folder)
@@ -174,15 +196,24 @@ def _perform(study: Study, out: Folder, **work: Callable[[Study], steps.Part]) -
     parts = {name: step(study) for name, step in work.items()}
 
     result = Result(summary.summarise(study.file, parts, {}))
+    earlier = summary.read_summary(folder) if folder else {}
+    whole = Result(summary.summarise(study.file, parts, earlier)) if folder else result
+    texts = {}
+    if "fit" in parts and not study.built_in:
+        if path := study.fitting.path:
+            card = load_card(study.located(path))
+            card = card and card | {"assumptions": whole.summary["twin"]["assumptions"]}
+        else:
+            before = load_card(replaces) if replaces else earlier.get("card") or {}
+            card = card_of(study.settings.card, whole.summary, before)
+        result.summary["card"] = whole.summary["card"] = card
+        texts["twin.json"] = twin_to_json(study.fitted, card)
+    elif "twin" in whole.summary and "card" in earlier:
+        whole.summary["card"] = earlier["card"]
     if folder:
-        whole = Result(summary.summarise(study.file, parts, summary.read_summary(folder)))
-        texts = (
-            {"twin.json": twin_to_json(study.fitted)}
-            if "fit" in parts and not study.built_in
-            else {}
+        write_texts(
+            folder,
+            texts | {"report.html": whole.html(), summary.NAME: summary.as_json(whole.summary)},
         )
-        texts["report.html"] = whole.html()
-        texts[summary.NAME] = summary.as_json(whole.summary)
-        write_texts(folder, texts)
         result.summary["replaced"] = whole.summary["replaced"]
     return result

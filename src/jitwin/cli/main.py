@@ -34,7 +34,7 @@ def _show(call: str, subject: Path | str, out: Path, **options: Any) -> None:
 @app.command()
 def demo(
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="walking, lifestyle or glucose.")
+        str, typer.Argument(metavar="[NAME]", help="walking, attitude, lifestyle or glucose.")
     ] = "walking",
     out: Folder = Path("jitwin-demo"),
     overrides: Set = None,
@@ -65,6 +65,18 @@ _add_step("fit", "Fit the twin, and save it as twin.json.")
 _add_step("validate", "Test the twin against the real trial, or check a built-in twin's data.")
 _add_step("compare", "Compare the policies over simulated trials.")
 _add_step("tune", "Search the policies' settings, and judge the best on fresh trials.")
+
+
+@app.command()
+def update(
+    study: Study,
+    twin: Annotated[Path, typer.Option(metavar="FILE", help="The twin.json of the last round.")],
+    out: Folder = Path("out"),
+    overrides: Set = None,
+    workers: Workers = None,
+) -> None:
+    """Score the last twin against a new trial's data, then refit and record the lineage."""
+    _show("update", study, out, twin=twin, overrides=overrides or (), workers=workers)
 
 
 @app.command()

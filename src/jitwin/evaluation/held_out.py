@@ -1,5 +1,6 @@
 """Scores the twin's one-step-ahead forecasts of decisions that it was not fitted on."""
 
+import dataclasses
 from functools import partial
 
 import numpy as np
@@ -15,8 +16,8 @@ from jitwin.twins.fitted.observed import calendar_of, unfitted_variable
 
 MODELS = ("twin", "per_person", "no_model")
 _FOLDS = 5
-_DRAWS = 200
-_TEST_ROWS = 4_000
+DRAWS = 200
+TEST_ROWS = 4_000
 """A larger fold is scored on a random sample of this many rows."""
 
 
@@ -77,19 +78,20 @@ def _score_fold(
     """For each participant: how many rows they stand for, then each model's sum of scores."""
     rng, actual = np.random.default_rng(seed), table.evaluate(goal)
     rows = np.flatnonzero(test & ~np.isnan(actual))
-    weight = max(len(rows) / _TEST_ROWS, 1)
-    rows = np.sort(rng.permutation(rows)[:_TEST_ROWS])
+    weight = max(len(rows) / TEST_ROWS, 1)
+    rows = np.sort(rng.permutation(rows)[:TEST_ROWS])
     train = ~test & ~np.isnan(actual)
 
     known_as = np.full(table.participants, -1)
     trained = np.unique(table["participant"][~test])
     known_as[trained] = np.arange(len(trained))
+    recipe = dataclasses.replace(recipe, heterogeneity="random", strata=None, replay=())
     fit = Fitter(table.take(~test), recipe).fit(follows_dose=follows_dose, outcomes_only=True)
     given = {name: table[name][rows] for name in goal.names}
-    twin = goal(given | forecast(fit, table, rows, known_as, _DRAWS, rng))
+    twin = goal(given | forecast(fit, table, rows, known_as, DRAWS, rng))
 
     per_person = _per_person_draws(table, actual, train, rows, rng)
-    no_model = rng.choice(actual[train], (_DRAWS, len(rows)))
+    no_model = rng.choice(actual[train], (DRAWS, len(rows)))
     if not np.isfinite(twin).all():
         raise JitwinError(f'the goal "{goal}" is not finite for some outcomes that the twin draws.')
     scores = [None, *(crps(draws, actual[rows]) for draws in (twin, per_person, no_model))]
@@ -104,8 +106,8 @@ def _per_person_draws(
 
     Someone new is a random one of the people that were fitted.
     """
-    columns = [table["day"] / table.days, table["available"], table["action"]]
-    for name in table.layout.context:
+    columns = [table["day"] / table.days, table["available"], table.treated]
+    for name in (name for name in table.layout.context if name not in table.layout.unreportable):
         columns += unfitted_variable(table, name).coding.signals(table[name]).values()
     in_part = calendar_of(table).in_part(table["slot"])
     design = np.nan_to_num(np.column_stack([np.ones(len(table)), in_part, *columns]))
@@ -122,7 +124,7 @@ def _per_person_draws(
     fitted, pool = np.array(coefficients), np.concatenate(residuals)
 
     who = table["participant"][rows]
-    draws = np.empty((_DRAWS, len(rows)))
+    draws = np.empty((DRAWS, len(rows)))
     for draw in draws:
         stranger = rng.integers(len(people), size=len(rows))
         model = np.where(np.isin(who, people), np.searchsorted(people, who), stranger)

@@ -11,10 +11,12 @@ from jitwin.core.contracts import Twin
 from jitwin.core.engine import Decider, Plan
 from jitwin.core.workers import Workers
 from jitwin.data.table import TrialTable
+from jitwin.evaluation.evidence import as_in_the_data
 from jitwin.evaluation.scores import batches
 from jitwin.evaluation.statistics import Measures
 from jitwin.evaluation.tables import simulate_table
-from jitwin.policies.fixed import treating_with
+from jitwin.twins.fitted.engagement import Engagement
+from jitwin.twins.fitted.twin import FittedTwin
 
 _TRIALS = 200
 _RESAMPLES = 2_000
@@ -41,13 +43,14 @@ class _Measured(NamedTuple):
 
 
 def match(
-    table: TrialTable, twin: Twin, measures: Measures, seed: int, workers: Workers
+    table: TrialTable, twin: FittedTwin, measures: Measures, seed: int, workers: Workers
 ) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     people = min(table.participants, _PEOPLE)
     shape = _shape(table, rng.permutation(table.participants)[:people], measures)
     plan = Plan(people, table.days, measures.goal, seed)
-    decider = Decider(policy=treating_with(table.treatment_chance, 2))
+    twin = twin.replace(engagement=Engagement())  # The real trial's gaps are copied instead.
+    decider = as_in_the_data(twin, table.treatment_chance)
     jobs = [
         partial(_simulate_batch, twin, decider, plan, batch, shape, measures)
         for batch in batches(plan, table.layout.slots, _TRIALS)
@@ -95,6 +98,7 @@ def _shape(table: TrialTable, people: Array, measures: Measures) -> _Shape:
     missing = {
         name: [np.isnan(table[name][rows]).sum() / max(rows.sum(), 1) for rows in states]
         for name in (*table.layout.context, *table.layout.outcomes)
+        if name not in dict(table.layout.periods)
     }
     goal = table.evaluate(measures.goal)
     levels = np.unique(goal[~np.isnan(goal)])
@@ -110,7 +114,7 @@ def _simulate_batch(
 ) -> list[_Measured]:
     measured = []
     for replicate in replicates:
-        table = simulate_table(twin, decider, plan, replicate).take(shape.has_row.ravel())
+        table = simulate_table(twin, decider, plan, replicate, False).take(shape.has_row.ravel())
         luck = np.random.default_rng([plan.seed, replicate]).random(len(table))
         blanked = {
             name: np.where(luck < np.take(shares, table["available"]), np.nan, table[name])

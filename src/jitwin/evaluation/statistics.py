@@ -59,7 +59,7 @@ class Measures:
         return dict(self._statistics(table))
 
     def _statistics(self, table: TrialTable) -> Iterator[tuple[str, Statistic]]:
-        people, slots = _People(table), table.layout.slots
+        people, slots = People(table), table.layout.slots
         for name in (*table.layout.outcomes, *table.layout.context):
             values = table[name]
             if name in self.with_zeros:
@@ -84,6 +84,8 @@ class Measures:
             yield f"Goal: correlation with {covariate}", people.correlation(goal, values)
         yield "Availability", people.mean(table["available"])
 
+        if not table.treated.any():
+            return
         effect = people.excursion_effect(goal, covariates, [])
         yield EFFECT, effect
         yield "Change in that effect per day", people.excursion_effect(goal, covariates, ["day"])
@@ -113,7 +115,7 @@ def _sd(moments: Array) -> Statistic:
     return Statistic(moments, of_totals)
 
 
-class _People:
+class People:
     def __init__(self, table: TrialTable) -> None:
         self._table, self._who, self._count = table, table["participant"], table.participants
 
@@ -192,7 +194,7 @@ class _People:
         design = Design(
             self._who[usable],
             goal[usable],
-            table["action"][usable],
+            table.treated[usable],
             np.column_stack([ones, *scaled, *moderators])[usable],
             np.column_stack([ones, *moderators])[usable],
             table["probability"][usable],

@@ -9,13 +9,21 @@ from jitwin.core.engine import Decider, Plan, run_trial, twin_for
 from jitwin.data.table import TrialTable
 
 
-def simulate_columns(twin: Twin, decider: Decider, plan: Plan, replicate: int) -> dict[str, Array]:
-    """One replicate's rows, by participant and time. An array becomes `name_0`, `name_1`, ..."""
+def simulate_columns(
+    twin: Twin, decider: Decider, plan: Plan, replicate: int, as_recorded: bool = True
+) -> dict[str, Array]:
+    """One replicate's rows, by participant and time. An array becomes `name_0`, `name_1`, ...
+
+    `as_recorded` gives the outcomes with the gaps and errors that a trial's table would have.
+    """
     drawn = twin_for(twin, plan.seed, replicate)
     rows = run_trial(drawn, decider, plan, replicate, keep_rows=True).rows
     assert rows is not None
     decision, shape = rows.decision, rows.arrived.shape
     taken = np.take_along_axis(decision.probabilities, decision.action[..., None], axis=-1)
+    outcomes = rows.step.outcomes
+    if as_recorded and twin.records_reports:
+        outcomes = outcomes | (rows.step.reported or {})
     named = {
         "replicate": np.full(shape, replicate),
         "participant": np.broadcast_to(np.arange(plan.participants), shape),
@@ -25,7 +33,7 @@ def simulate_columns(twin: Twin, decider: Decider, plan: Plan, replicate: int) -
         "probability_of_action": taken[..., 0],
         "probability": decision.probabilities,
         **{name: rows.situation.context[name] for name in twin.layout.context},
-        **{name: rows.step.outcomes[name] for name in twin.layout.outcomes},
+        **{name: outcomes[name] for name in twin.layout.outcomes},
         "randomized": decision.randomized.astype(np.int8),
         "delivered": rows.step.delivered,
     }
@@ -47,7 +55,9 @@ def simulate_frame(twin: Twin, decider: Decider, plan: Plan, replicates: range) 
     )
 
 
-def simulate_table(twin: Twin, decider: Decider, plan: Plan, replicate: int) -> TrialTable:
-    columns = simulate_columns(twin, decider, plan, replicate)
+def simulate_table(
+    twin: Twin, decider: Decider, plan: Plan, replicate: int, as_recorded: bool = True
+) -> TrialTable:
+    columns = simulate_columns(twin, decider, plan, replicate, as_recorded)
     columns["probability"] = 1 - columns["probability_0"]
     return TrialTable(twin.layout, columns, f"simulated trial {replicate}")

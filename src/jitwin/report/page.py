@@ -5,7 +5,16 @@ from typing import Any
 import jinja2
 import tomli_w
 
-from jitwin.report import glucose, glucose_plots, plots, sentences, simulator, tables
+from jitwin.report import (
+    glucose,
+    glucose_plots,
+    plots,
+    sentences,
+    simulator,
+    tables,
+    trust,
+    trust_plots,
+)
 from jitwin.study.summary import Summary
 
 _TEMPLATES = jinja2.Environment(
@@ -21,6 +30,8 @@ def as_html(summary: Summary, page: str) -> str:
     return _TEMPLATES.get_template(page).render(
         s=summary,
         plots=plots,
+        trust=trust,
+        trust_plots=trust_plots,
         glucose=glucose,
         glucose_plots=glucose_plots,
         say=sentences,

@@ -8,11 +8,15 @@ from jitwin.study.summary import Summary
 
 def data(summary: Summary) -> str:
     d = summary["data"]
-    return (
+    size = (
         f"{d['source']} has {d['rows']:,} decisions of {d['participants']:,} participants, over "
-        f"{d['days']:,} days with {d['slots']} a day. Of the {d['available']:,} at which they were "
-        f"available, {d['treated']:,} were treated, at a mean chance of "
-        f"{d['treatment_chance']:.3g}."
+        f"{d['days']:,} days with {d['slots']} a day."
+    )
+    if not d["treated"]:
+        return f"{size} Nobody was treated."
+    return (
+        f"{size} Of the {d['available']:,} at which they were available, {d['treated']:,} were "
+        f"treated, at a mean chance of {d['treatment_chance']:.3g}."
     )
 
 

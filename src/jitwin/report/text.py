@@ -8,7 +8,7 @@ import rich.box
 import rich.table
 from rich.console import Console
 
-from jitwin.report import sentences, simulator, tables
+from jitwin.report import sentences, simulator, tables, trust
 from jitwin.study.summary import Summary
 
 Block = str | tables.Table
@@ -41,6 +41,14 @@ def study_blocks(summary: Summary) -> Iterator[Block]:
         if "variables" in summary["twin"]:
             yield tables.families(summary)
         yield tables.variants(summary)
+        if "graph" in summary["twin"]:
+            yield " ".join([trust.uninformed(summary), trust.implausible(summary)])
+        if summary["twin"].get("shifts"):
+            yield trust.shifts(summary)
+            yield from summary["twin"]["remedies"]
+    if "update" in summary:
+        yield trust.update(summary)
+        yield trust.moved(summary)
     if "validation" in summary:
         yield sentences.validation(summary)
         is_fitted = "crps" in summary["validation"]
@@ -58,6 +66,7 @@ def study_blocks(summary: Summary) -> Iterator[Block]:
             yield f"Your variants: {', '.join(summary['trial']['variants']) or 'none'}."
     if "verdict" in summary:
         yield tables.ranking(summary)
+        yield from map(trust.leader, summary.get("sweeps", []))
         if advantages := sentences.advantages(summary):
             yield advantages
         yield summary["verdict"]["text"]

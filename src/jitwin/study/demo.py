@@ -1,4 +1,4 @@
-"""The demos' study files, and the synthetic trial that one of them reads."""
+"""The demos' study files, and the synthetic trials that two of them read."""
 
 from importlib import resources
 from pathlib import Path
@@ -10,7 +10,7 @@ from scipy.special import expit
 from jitwin.core.errors import JitwinError, suggest
 from jitwin.data.writing import write_texts
 
-DEMOS = ("walking", "lifestyle", "glucose")
+DEMOS = ("walking", "lifestyle", "glucose", "attitude")
 
 
 def write_demo(name: str, folder: Path) -> Path:
@@ -20,8 +20,9 @@ def write_demo(name: str, folder: Path) -> Path:
     texts = {
         f"{name}.toml": resources.files(__package__).joinpath(f"{name}.toml").read_text("utf-8")
     }
-    if name == "walking":
-        texts["walking.csv"] = synthetic_walking_trial().write_csv()
+    trials = {"walking": synthetic_walking_trial, "attitude": synthetic_attitude_trial}
+    if name in trials:
+        texts[f"{name}.csv"] = trials[name]().write_csv()
     for file, text in texts.items():
         path = folder / file
         if path.is_file() and path.read_text("utf-8", errors="replace") != text:
@@ -53,4 +54,30 @@ def synthetic_walking_trial(people: int = 60, days: int = 28, slots: int = 3) ->
                 | {"available": available, "prompted": prompted, "steps": steps}
             )
         )
+    return pl.concat(rows).sort("id", "day", "slot")
+
+
+def synthetic_attitude_trial(people: int = 60, days: int = 56, slots: int = 5) -> pl.DataFrame:
+    """Its column `true_attitude` is there only to hold the inferred one against."""
+    rng, rows = np.random.default_rng(3), []
+    engagement, attitude, prompts, active = np.zeros((4, people))
+    habit = rng.normal(0, 0.2, people)
+    for day in range(days):
+        engagement = 0.1 + 0.55 * engagement - 0.2 * prompts + rng.normal(0, 0.3, people)
+        attitude = 0.55 * attitude + 0.4 * active + 0.3 * engagement + rng.normal(0, 0.5, people)
+        mornings = {"engagement": engagement, "true_attitude": attitude}
+        mornings["unprompted"] = 0.5 * attitude + rng.normal(0, 0.45, people)
+        situation, prompted = rng.normal(size=(slots, people)), rng.random((slots, people)) < 0.5
+        activity = habit + 0.3 * situation + 0.1 * engagement + 0.3 * attitude - 0.2
+        activity += prompted * (0.35 + 0.25 * situation) + rng.normal(0, 0.85, (slots, people))
+        prompts, active = prompted.mean(axis=0), activity.mean(axis=0)
+        for slot in range(slots):
+            when = {
+                "id": np.arange(people) + 1,
+                "day": day,
+                "slot": slot,
+                "prompted": prompted[slot],
+            }
+            values = mornings | {"situation": situation[slot], "activity": activity[slot]}
+            rows.append(pl.DataFrame(when | {name: own.round(3) for name, own in values.items()}))
     return pl.concat(rows).sort("id", "day", "slot")

@@ -9,11 +9,15 @@ from jitwin.core.errors import suggest
 from jitwin.core.settings import Formula, Settings
 from jitwin.data.roles import Roles
 from jitwin.data.schedule import MAX_DAYS
+from jitwin.evaluation.conditions import Expectation, Matching
+from jitwin.evaluation.sweeps import expanded
+from jitwin.evaluation.target import TargetSettings
 from jitwin.evaluation.tuning import TuneSettings
 from jitwin.policies.catalog import AnyPolicy
 from jitwin.policies.guard import GuardSettings
 from jitwin.twins.base import MAX_PARTICIPANTS, BuiltInSettings, VariantKeys
-from jitwin.twins.fitted.variants import TwinSettings
+from jitwin.twins.fitted.graph import NodeSettings
+from jitwin.twins.fitted.settings import TwinSettings
 from jitwin.twins.glucose.settings import GlucoseSettings
 from jitwin.twins.lifestyle.settings import LifestyleSettings
 
@@ -36,11 +40,23 @@ class TrialSettings(Settings):
     early_days: int = Field(default=14, ge=1)
 
 
+class CardSettings(Settings):
+    purpose: str = ""
+    aims: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    """Departures from the plan, with their reasons."""
+
+
 class StudySettings(Settings):
     title: str = "Untitled study"
     data: Roles | None = None
     analysis: AnalysisSettings | None = None
     twin: TwinSettings | BuiltInSettings = TwinSettings()
+    graph: dict[str, NodeSettings] = Field(default_factory=dict, max_length=50)
+    target: TargetSettings | None = None
+    matching: dict[str, Matching] = Field(default_factory=dict, max_length=20)
+    expect: dict[str, Expectation] = Field(default_factory=dict, max_length=50)
+    card: CardSettings = CardSettings()
     trial: TrialSettings = TrialSettings()
     policies: dict[str, AnyPolicy] = Field(default_factory=dict, max_length=100)
     guards: dict[str, GuardSettings] = Field(default_factory=dict, max_length=100)
@@ -61,11 +77,13 @@ class StudySettings(Settings):
         if "twin" not in info.data:  # Its own error comes first.
             return {}
         kind: Any = info.data["twin"].variant_keys
-        return TypeAdapter(dict[str, kind]).validate_python(tables)
+        return TypeAdapter(dict[str, kind]).validate_python(expanded(tables)[0])
 
     @model_validator(mode="after")
     def _has_a_twin(self) -> Self:
         if isinstance(self.twin, BuiltInSettings):
+            if given := self.model_fields_set & {"graph", "target", "matching", "expect", "card"}:
+                raise ValueError(f"[{min(given)}] is for a fitted twin, and this one is built in.")
             if self.data or self.analysis:
                 raise ValueError(
                     "a built-in twin takes no [data] or [analysis]. Give them a study of their own."
@@ -76,6 +94,14 @@ class StudySettings(Settings):
                 "a study needs a [data] table, or in [twin] the path of a saved twin or "
                 'use = "lifestyle" or "glucose".'
             )
-        if self.twin.path and (self.twin.families or self.twin.moderators is not None):
-            raise ValueError("twin.families and twin.moderators cannot change a saved twin.")
+        if self.twin.path and (self.graph or self.target or self.expect):
+            raise ValueError(
+                "[graph], [target] and [expect] need a fit, so they cannot go with twin.path."
+            )
+        assumes = {self.twin.assume.standardized_effect, self.twin.standardized_effect} - {None}
+        if self.data and self.data.action is None and self.policies and not assumes:
+            raise ValueError(
+                "[data] names no `action`. Name the column of treatments or, if there were none, "
+                "assume an effect: [twin.assume] standardized_effect = 0.15."
+            )
         return self

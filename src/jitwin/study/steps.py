@@ -13,7 +13,9 @@ import polars as pl
 from jitwin.analysis.effects import AnalysisSettings, analyze
 from jitwin.core.errors import JitwinError, place
 from jitwin.evaluation.comparison import compare, further_measures, learning_curves
+from jitwin.evaluation.evidence import Evidence
 from jitwin.evaluation.scores import batches, plan_of, score
+from jitwin.evaluation.sweeps import expanded, leaders
 from jitwin.evaluation.tables import simulate_frame
 from jitwin.evaluation.validation import validate, validate_built_in
 from jitwin.policies.dqn import DQN
@@ -62,7 +64,14 @@ def check(study: Study) -> Part:
         "context": list(study.layout.context),
         "outcomes": list(study.layout.outcomes),
     }
-    _ = study.variants if study.built_in else study.recipe
+    _ = study.variants if study.built_in else study.fitting.path or (study.recipe, study.shifts)
+    for table, conditions in (
+        ("matching", study.settings.matching),
+        ("expect", study.settings.expect),
+    ):
+        for name, condition in conditions.items():
+            with place(f"{table}.{name}"):
+                condition.require(study.layout)
     return Part({"trial": content}, {})
 
 
@@ -81,7 +90,7 @@ def data(study: Study) -> Part:
         "days": table.days,
         "slots": table.layout.slots,
         "available": int(table["available"].sum()),
-        "treated": int(table["action"].sum()),
+        "treated": int(table.treated.sum()),
         "treatment_chance": table.treatment_chance,
         "variables": variables,
         "notes": list(table.notes),
@@ -111,8 +120,16 @@ def twin(study: Study) -> Part:
         variants = [variant.summary() for variant in settings.variants({})]
         card = {"built_in": True, "variants": variants, "assumptions": settings.assumptions()}
         return Part({"twin": card | settings.card()}, _about_twin(study))
-    unasked = study.fitted.variants(study.fitting, {}, study.goal.names)
-    return Part({"twin": describe_twin(study.fitted, unasked)}, _about_twin(study))
+    settled = study.settled
+    unasked = [
+        variant for variant in settled.variants if variant.name not in study.settings.variants
+    ]
+    content = describe_twin(settled.base, unasked, study.graph)
+    content |= {"matching": settled.matching, "shifts": study.shifts, "remedies": settled.notes}
+    if study.settings.data and (held := study.split[1]):
+        note = f"{held.participants} participants are kept for policies' priors, and not fitted."
+        content["left_out"] = [note]
+    return Part({"twin": content}, _about_twin(study))
 
 
 def validation(study: Study) -> Part:
@@ -125,14 +142,22 @@ def validation(study: Study) -> Part:
     if study.fitting.path:
         raise JitwinError("validation refits the twin, so it needs [data] and no twin.path.")
     _ = study.margin  # Refuses a goal that the data leave undefined.
+    table, settled, expected = study.twin_table, study.settled, study.settings.expect
+    further = [
+        Evidence("Matching conditions", row["condition"], row["passed"], row["reason"])
+        for row in settled.matching
+        if row["variant"] == BASE
+    ]
+    if expected:
+        jobs = [
+            functools.partial(own.check, settled.base.twin(), study.plan)
+            for own in expected.values()
+        ]
+        results = zip(expected, study.workers.map("Checking the expectations", jobs), strict=True)
+        further += [Evidence("Expectations", name, *result) for name, result in results]
+    twin, seed = study.fitted.best, study.settings.trial.seed
     content = validate(
-        study.table,
-        study.fitted.best,
-        study.recipe,
-        study.goal,
-        study.settings.analysis.controls if study.settings.analysis else (),
-        study.settings.trial.seed,
-        study.workers,
+        table, twin, study.recipe, study.measures(table), seed, study.workers, further
     )
     return Part({"validation": content}, about_goal(study))
 
@@ -162,6 +187,13 @@ def comparison(study: Study) -> Part:
     content |= compare(
         scores, names, study.variants, study.margin, yardsticks, bool(study.built_in)
     )
+    if not study.built_in and any(
+        row["variant"] == BASE and not row["passed"] for row in study.settled.matching
+    ):
+        content["verdict"]["text"] += " The base twin misses a matching condition."
+    if points := expanded(study.file.written.get("variants"))[1]:
+        rivals = [name for name in names if name not in yardsticks]
+        content["sweeps"] = leaders(points, content["results"], rivals)
     if estimable := study.layout.estimable:
         content["learning"] = learning_curves(scores[BASE], policies, estimable)
     if study.built_in:
@@ -215,7 +247,12 @@ def _about_data(study: Study) -> dict[str, str]:
 
 
 def _about_twin(study: Study) -> dict[str, str]:
-    return _about_data(study) | {"twin": _digest(study.settings.twin.model_dump(mode="json"))}
+    settings = study.settings
+    described = settings.twin.model_dump(mode="json", exclude_defaults=True)
+    described |= settings.model_dump(
+        mode="json", include={"graph", "matching", "expect", "target"}, exclude_defaults=True
+    )
+    return _about_data(study) | {"twin": _digest(described)}
 
 
 def _digest(settings: Any) -> str:

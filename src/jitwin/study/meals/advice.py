@@ -16,10 +16,7 @@ from jitwin.models.glucose.belief import Belief, outcomes_of
 from jitwin.models.glucose.priors import real_response
 from jitwin.models.glucose.programme import Programme
 from jitwin.models.glucose.response import Body
-from jitwin.models.glucose.screen import (
-    OUTSIDE_THE_MODEL,
-    Limits,
-)
+from jitwin.models.glucose.screen import OUTSIDE_THE_MODEL, Limits
 from jitwin.models.glucose.store import Population
 from jitwin.policies.opening import nearest_allowed
 from jitwin.study.meals import accounts, cautions, personal
@@ -56,24 +53,18 @@ def advise(person: Person | None, answers: Answers, prior: Population | None) ->
         )
         batch = [first, *[later] * (programme.batch - 1)]
     else:
-        grams, minutes = answers.default_places
-        unlike = np.argsort(
-            (0.5 + 0.618 * np.arange(len(minutes))) % 1
-        )  # So they do not rise together.
-        defaults = programme.menu.action(grams, minutes[unlike])
-        batch = [nearest_allowed(action, allowed) for action in defaults]
+        batch = [nearest_allowed(action, allowed) for action in _defaults(programme, answers)]
 
     options, curves = _predictions(programme, belief, answers.floor + margin)
     for row, *screened in zip(options[1:], within[1:], risk[1:], allowed[1:], strict=True):
         row |= dict(zip(("within_limits", "low_chance", "allowed"), screened, strict=True))
+    reason = None if any(batch) else withheld or _why_none(within, risk, options, answers)
     return {
         "title": "Advice on carbohydrate and walking, for a clinician to review",
         "warnings": cautions.warnings(person, meals, answers, prior, response, margin),
         "batch": batch,
         "is_default": not len(meals),
-        "no_advice_because": None
-        if any(batch)
-        else withheld or _why_none(within, risk, options, answers),
+        "no_advice_because": reason,
         "rule": choice.describe(),
         "options": options,
         "curves": [{"action": action} | curves(action) for action in dict.fromkeys([0, *batch])],
@@ -83,6 +74,13 @@ def advise(person: Person | None, answers: Answers, prior: Population | None) ->
         **_before_and_after(meals, programme),
         "settings": answers.model_dump(mode="json"),
     }
+
+
+def _defaults(programme: Programme, answers: Answers) -> Array:
+    """Paired by the golden ratio, so that grams and minutes do not rise together."""
+    grams, minutes = answers.default_places
+    unlike = np.argsort((0.5 + 0.618 * np.arange(len(minutes))) % 1)
+    return programme.menu.action(grams, minutes[unlike])
 
 
 def _predictions(

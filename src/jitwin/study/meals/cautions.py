@@ -5,9 +5,7 @@ import numpy as np
 from jitwin.data.glucose.meals import Meals
 from jitwin.data.glucose.person import Person
 from jitwin.models.glucose.response import Response
-from jitwin.models.glucose.screen import (
-    NOT_VALIDATED,
-)
+from jitwin.models.glucose.screen import NOT_VALIDATED
 from jitwin.models.glucose.settings import ProgrammeSettings
 from jitwin.models.glucose.store import Population
 from jitwin.study.meals.answers import Answers

@@ -11,10 +11,7 @@ from jitwin.models.glucose.behaviour import Behaviour, Habits, answered
 from jitwin.models.glucose.belief import Belief
 from jitwin.models.glucose.programme import Programme
 from jitwin.models.glucose.response import Response
-from jitwin.models.glucose.screen import (
-    risk_by_action,
-    risk_by_amount,
-)
+from jitwin.models.glucose.screen import risk_by_action, risk_by_amount
 from jitwin.models.grid import Grid
 from jitwin.study.meals import accounts
 from jitwin.study.meals.answers import Answers
@@ -61,9 +58,8 @@ def fitted(programme: Programme, meals: Meals, answers: Answers) -> tuple[Progra
     behaviour = _widened(behaviour, "minutes_sd", of_walks)
     programme = programme.replace(response=_with_own_baselines(programme.response, meals))
     body = observed(meals).posterior(programme.response)
-    return programme.replace(behaviour=behaviour), Belief(
-        of_diet(behaviour), of_walks(behaviour), body
-    )
+    belief = Belief(of_diet(behaviour), of_walks(behaviour), body)
+    return programme.replace(behaviour=behaviour), belief
 
 
 def _widened(behaviour: Behaviour, key: str, posterior: Callable[[Behaviour], Grid]) -> Behaviour:
@@ -104,7 +100,7 @@ def margin_for_lows(programme: Programme, belief: Belief, meals: Meals, floor: f
 def risks(programme: Programme, belief: Belief, meals: Meals, floor: float) -> Array:
     """Each action's chance of a low, at the worst of the advised and the person's own starts."""
     starts = np.argmax(meals.walks > 0, axis=1)[meals.walks.any(axis=1)]
-    own = np.quantile(starts, [0.25, 0.75]).clip(max=60).round() if len(starts) else []
+    own: Array = np.quantile(starts, [0.25, 0.75]).clip(max=60).round() if len(starts) else []
     usual = belief.diet.moments(belief.diet.nodes[1])
     each = []
     for walks_at in {programme.walks_at, *((float(start),) for start in own)}:
