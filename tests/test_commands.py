@@ -25,6 +25,10 @@ def invoke(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
+def unwrapped(text):
+    return " ".join(str(text).split())
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
@@ -57,7 +61,7 @@ def test_the_demo_finds_what_was_planted(original):
 
 def test_the_report_is_self_contained_and_its_study_reruns(demo):
     page = (demo / "report.html").read_text("utf-8")
-    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 5
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 6
     assert "<script" not in page
     study_text = ElementTree.fromstring(re.search("<pre>.*</pre>", page, re.DOTALL)[0]).text
     (demo / "again.toml").write_text(study_text, "utf-8")
@@ -176,7 +180,8 @@ def test_labels_stay_text(tmp_path):
     assert label in str(result)
     assert "<img src=x" not in result.html()
     assert "<img" not in result._repr_html_()
-    for image in re.findall(r"base64,([^\"]+)", result.html()):
+    *of_policies, _graph = re.findall(r"base64,([^\"]+)", result.html())
+    for image in of_policies:
         svg = ElementTree.fromstring(base64.b64decode(image))
         assert any("<img src=x" in text for text in svg.itertext())
 

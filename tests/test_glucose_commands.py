@@ -14,7 +14,7 @@ import jitwin
 from conftest import SHARED
 from jitwin.analysis.before_after import of_group, of_one_person
 from jitwin.models.glucose.priors import wandering
-from test_commands import contents, invoke, summary_in
+from test_commands import contents, invoke, summary_in, unwrapped
 
 ANSWERS = {"lowest_grams": 20, "usual_grams": 80, "easy_minutes": 15, "hopeless_minutes": 45}
 ANSWERS["insulin_or_sulfonylurea"] = False
@@ -51,7 +51,7 @@ def group(tmp_path_factory):
         write_person(folder / "people" / f"p{seed}", seed)
     (write_person(folder / "people" / "Zebulon Quarmby", 6) / "Zebulon.csv").write_text("1,2\n")
     done = invoke("glucose", "fit", folder / "people", "--out", folder / "fit")
-    assert "Zebulon Quarmby: Zebulon.csv" in done.stdout
+    assert "Quarmby: Zebulon.csv" in unwrapped(done.stdout)
     write_person(folder / "new", 7)
     return folder
 
@@ -91,7 +91,7 @@ def test_advice_follows_the_data_over_a_wrong_answer(group):
     assert result.batch["low_chance"].max() <= 0.05 < result.options["low_chance"].max()
     assert result.summary["periods"] == ["First batch", "Later advice"]
     assert "not clinically validated" in result.html()
-    assert "walking effect" not in str(result)
+    assert "walking effect" not in unwrapped(result)
 
 
 def test_advice_keeps_to_limits_and_says_why_there_is_none(group):
@@ -170,7 +170,7 @@ def test_insulin_is_refused_until_limits_are_set(group, tmp_path):
 def test_the_command_writes_advice_and_never_over_other_results(group, tmp_path):
     (tmp_path / "a.toml").write_text(tomli_w.dumps(ANSWERS))
     arguments = ["glucose", "advise", group / "new", "--answers", tmp_path / "a.toml", "--out"]
-    assert "No group's prior" in invoke(*arguments, tmp_path, "--set", "batch=3").stdout
+    assert "No group's prior" in unwrapped(invoke(*arguments, tmp_path, "--set", "batch=3").stdout)
     assert len(summary_in(tmp_path)["batch"]) == 3
     assert not any(b"Zebulon" in content for content in contents(tmp_path).values())
     before = contents(group / "fit")

@@ -124,7 +124,7 @@ def test_a_study_with_a_target_a_split_conditions_and_a_grid():
     [line] = result.summary["sweeps"]
     assert (line["first"], line["changes"][-1]["policy"]) == ("always", "never")
     assert "resemble the 45 in the data" in result.html()
-    assert "missing a matching condition: absurd" in str(result)
+    assert "missing a matching condition: absurd" in result.html()
     assert "Its prior for the effect is 0." in result.summary["trial"]["policies"][2]["description"]
 
 

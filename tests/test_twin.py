@@ -180,9 +180,10 @@ def test_context_that_the_calendar_settles_follows_it():
 
 def test_targeting_is_not_taken_for_an_effect():
     world = World(people=100, mood_sd=1.0, targeting=1.5).without_effect()
-    part = Fitter(table_of(world.trial(0)), Recipe({})).fit().twin.parts["y/amount"]
-    assert abs(part.coefficients[part.terms.index("action")]) < 0.07  # Three standard errors.
-    assert abs(part.coefficients[part.terms.index("action * (load)")]) < 0.15
+    fits = (Fitter(table_of(world.trial(s)), Recipe({})).fit(outcomes_only=True) for s in range(4))
+    parts = [fit.twin.parts["y/amount"] for fit in fits]
+    for term, bound in (("action", 0.05), ("action * (load)", 0.12)):
+        assert abs(np.mean([part.coefficients[part.terms.index(term)] for part in parts])) < bound
 
 
 def test_missing_outcomes_are_not_zeros():

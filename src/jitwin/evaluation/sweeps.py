@@ -53,7 +53,7 @@ def _axes(grid: Any, name: str, prefix: str = "") -> dict[str, list[Any]]:
     for key, values in grid.items():
         if isinstance(values, list) and values:
             axes[prefix + key] = values
-        elif isinstance(values, dict) and values.keys() & {"from", "to", "steps"}:
+        elif isinstance(values, dict) and values.keys() & {"from", "to"}:
             start, stop, steps = values.get("from"), values.get("to"), values.get("steps", 5)
             are_numbers = all(type(end) in (int, float) for end in (start, stop))
             is_valid = (
