@@ -101,6 +101,7 @@ def test_several_actions_lags_and_slower_nodes_survive_a_round_trip():
         "mood": {"every": "week"},
     }
     twin, table, study = fitted({"data": roles, "graph": graph}, weekly_trial())
+    assert (str(study.goal), twin.layout.outcomes) == ("mood", ("y", "sleep", "mood"))
     decider = Decider(policy=treating_with(0.5, 3))
     simulated = simulate_table(twin, decider, Plan(80, 42, Expression("y")), 0)
     assert np.isnan(simulated["sleep"][simulated["slot"] == 0]).all()

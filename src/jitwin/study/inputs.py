@@ -175,7 +175,7 @@ class Study:
     @cached_property
     def goal(self) -> Expression:
         layout = self.layout
-        goal = self.settings.trial.goal or Expression(quoted(layout.outcomes[0]))
+        goal = self.settings.trial.goal or Expression(quoted(self._first_outcome))
         with place("trial.goal"):
             goal.require(layout.after_action)
             if not set(goal.names) & {*layout.outcomes, *layout.unreportable}:
@@ -187,7 +187,7 @@ class Study:
         """What real data can be held against: the goal, unless it reads something unmeasured."""
         if set(self.goal.names) <= set(self.table.layout.after_action):
             return self.goal
-        return Expression(quoted(self.table.layout.outcomes[0]))
+        return Expression(quoted(self._first_outcome))
 
     def measures(self, table: TrialTable) -> Measures:
         controls = self.settings.analysis.controls if self.settings.analysis else ()
@@ -263,6 +263,13 @@ class Study:
         assert held is not None
         [effect] = analyze(held, AnalysisSettings(outcome=reward, method="wcls")).effects
         return effect.estimate, effect.se
+
+    @property
+    def _first_outcome(self) -> str:
+        """As listed, whatever order a graph draws them in."""
+        if self.settings.data:
+            return self.table.layout.outcomes[0]
+        return self.layout.outcomes[0] if self.built_in else self.fitted.first_outcome
 
     @property
     def _usual_size(self) -> tuple[int, int]:

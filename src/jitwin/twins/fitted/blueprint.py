@@ -46,7 +46,7 @@ class Blueprint(NamedTuple):
     @property
     def outcome(self) -> str:
         """The one that a standardized effect is about."""
-        return self.assumed.outcome or self.fitted.best.outcomes[0].name
+        return self.assumed.outcome or self.fitted.first_outcome
 
     @property
     def standardized_effect(self) -> float | None:
@@ -78,13 +78,12 @@ class Blueprint(NamedTuple):
             twin = edits.people_scaled(twin, name, settings.person_scale * of_effect)
         noisy = {name for outcome in twin.outcomes for name in outcome.parts}
         twin = twin.changed(lambda n, p: p.scaled(spread=settings.noise_scale) if n in noisy else p)
+        if twin.cast and self.shares is not None:
+            twin = twin.replace(cast=twin.cast.replace(shares=self.shares))
         after = settings.after_dropout
         return twin.replace(
             calendar=twin.calendar.replace(trend_reach=settings.trend_reach),
             engagement=self._engagement(twin),
-            cast=twin.cast.replace(shares=self.shares)
-            if twin.cast and self.shares is not None
-            else twin.cast,
             effect_scale=settings.effect_scale,
             carry_over=settings.carry_over,
             departures=Departures(

@@ -26,8 +26,13 @@ class Fitted(Tree):
     participants: int
     data_fingerprint: str = static()
     outcome_sds: dict[str, float] = dataclasses.field(default_factory=dict)
+    """In the order in which the study lists them, which a graph may not keep."""
     has_graph: bool = static(default=False)
     """Whether the study gave the parents of every outcome."""
+
+    @property
+    def first_outcome(self) -> str:
+        return next(iter(self.outcome_sds), self.best.outcomes[0].name)
 
     @property
     def best(self) -> FittedTwin:
@@ -44,6 +49,7 @@ def fit_twin(table: TrialTable, recipe: Recipe, doubt: Mapping[str, float] | Non
     def widened(twin: FittedTwin) -> FittedTwin:
         return twin.changed(lambda n, part: part.scaled(doubt=factors.get(n.rpartition("/")[0], 1)))
 
+    listed = [name for name in table.columns if name in table.layout.outcomes]
     return Fitted(
         by_day=widened(by_day.twin),
         by_dose=widened(by_dose.twin) if by_dose else None,
@@ -51,6 +57,6 @@ def fit_twin(table: TrialTable, recipe: Recipe, doubt: Mapping[str, float] | Non
         findings=fitter.findings(by_day),
         participants=table.participants,
         data_fingerprint=table.fingerprint(),
-        outcome_sds={name: float(np.nanstd(table[name])) for name in table.layout.outcomes},
+        outcome_sds={name: float(np.nanstd(table[name])) for name in listed},
         has_graph=all(name in recipe.graph.parents for name in table.layout.outcomes),
     )
