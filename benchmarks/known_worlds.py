@@ -49,7 +49,7 @@ ROLES = {
     "outcomes": ["y"],
 }
 _MICRO_RANDOMIZED = Decider(policy=treating_with(ROLES["probability"], 2))
-_DATA_SEED, _TRUTH_SEED = 201, 102
+_DATA_SEED, _TRUTH_SEED = 401, 102
 
 
 class Person(NamedTuple):

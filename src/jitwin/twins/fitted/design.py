@@ -12,7 +12,7 @@ from jitwin.models.averaging import Component, averaged
 from jitwin.models.families import Family
 from jitwin.models.mixed import MixedFit, Structure, fit_mixed
 from jitwin.models.regression import Regression, Terms, Uncertainty, term
-from jitwin.twins.fitted.terms import ACTION, INTERCEPT, LOAD, LOAD_AFTER, moderated
+from jitwin.twins.fitted.terms import ACTION, DELAYED, INTERCEPT, LOAD, LOAD_AFTER, moderated
 
 _CHOICE_ROWS = 20_000
 """Families are compared on whole participants with about this many rows in all."""
@@ -65,13 +65,16 @@ class Design:
         baseline = [INTERCEPT, *itertools.chain(*groups[: len(self.baseline) + 1])]
         names = [INTERCEPT, *itertools.chain(*groups)]
         varying = [kept for group in self.varying if (kept := [n for n in group if n in names])]
-        columns = np.ones((len(rows), len(names) + extra.shape[1] + len(self.confounders)))
+        # Or else whatever the load does to every decision would pass for habituation.
+        lacks_load = _HABITUATION in names and not {LOAD, DELAYED[1]} & {*names}
+        adjusted = [*self.confounders, *([self.terms[LOAD]] if lacks_load else [])]
+        columns = np.ones((len(rows), len(names) + extra.shape[1] + len(adjusted)))
         for index, name in enumerate(names[1:], 1):
             columns[:, index] = term(self.terms, name)[rows]
         kept = len(names) + extra.shape[1]
         columns[:, len(names) : kept] = extra
-        if self.confounders:
-            confounders = np.column_stack(self.confounders)[rows]
+        if adjusted:
+            confounders = np.column_stack(adjusted)[rows]
             explained = np.c_[columns[:, : len(baseline)], extra]
             columns[:, kept:] = confounders - explained @ np.linalg.lstsq(explained, confounders)[0]
 
