@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jitwin.core.engine import Decider, Plan, run_trial
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial
 from jitwin.core.expressions import Expression
 from jitwin.policies.fixed import constant, uniform
 from jitwin.twins.lifestyle.settings import LifestyleSettings

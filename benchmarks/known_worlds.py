@@ -15,7 +15,8 @@ from pydantic import TypeAdapter
 
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Layout, Situation, Step, Twin
-from jitwin.core.engine import Decider, Plan, run_trial
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial
 from jitwin.core.expressions import Expression
 from jitwin.core.noise import Stream
 from jitwin.data.table import TrialTable
@@ -195,7 +196,7 @@ def trial(name: str, index: int) -> pl.DataFrame:
 
 def goals(twin: Twin, table: TrialTable, seed: int, replicates: int) -> Array:
     """Each replicate's mean goal under each policy. `table` sets the learners' scales."""
-    briefing = Briefing(twin.layout, GOAL, table.take(table["available"] == 1).evaluate)
+    briefing = Briefing(twin.layout, GOAL, table, table.days)
     settings = TypeAdapter(dict[str, AnyPolicy]).validate_python(POLICIES)
     deciders = [Decider(policy=each.build(briefing)) for each in settings.values()]
     plan = plan_for(twin, seed)

@@ -4,7 +4,8 @@ import pytest
 import statsmodels.api as sm
 
 import jitwin
-from jitwin.analysis.effects import AnalysisSettings, analyze
+from jitwin.analysis.design import AnalysisSettings
+from jitwin.analysis.effects import analyze
 from toys import table_of
 from worlds import ROLES, World
 

@@ -9,10 +9,11 @@ import polars as pl
 import pytest
 
 from jitwin.core.contracts import Guard, Layout, Policy, Situation, Step, Twin
-from jitwin.core.engine import Decider, Plan, run_trial
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial
 from jitwin.core.expressions import Expression
 from jitwin.core.noise import Stream
-from jitwin.policies.thompson import ThompsonSettings
+from jitwin.policies.thompson.settings import ThompsonSettings
 from toys import PLAN, Linear, briefing, rows_of
 
 
@@ -112,7 +113,7 @@ def test_one_participant_at_a_time_with_late_rows_matches_the_compiled_trial(poo
     twin = Linear(by_x=1.0)
     decider = Decider(policy=ThompsonSettings(use="", pooling=pooling).build(briefing(twin)))
     plan = dataclasses.replace(PLAN, participants=4, days=3)
-    trial = run_trial(twin, decider, plan, 0, keep_rows=True).rows
+    trial = run_trial(twin, decider, plan, 0, keep_rows=True).record.rows
     decide, learn = jax.jit(Decider.decide, static_argnums=4), jax.jit(Decider.learn)
 
     def part(tree, *index):

@@ -14,8 +14,9 @@ from scipy import stats
 
 from jitwin import JitwinError
 from jitwin.core import noise
+from jitwin.core.decider import Decider
 from jitwin.core.draw import draw_action
-from jitwin.core.engine import Decider, run_trial
+from jitwin.core.engine import run_trial
 from jitwin.core.expressions import Expression
 from jitwin.policies.fixed import Fixed, constant, treating_with
 from toys import COIN, PLAN, Linear, rows_of

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 import jitwin
 import regret
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.core.expressions import Expression
+from jitwin.data.table import TrialTable
 from jitwin.evaluation.tables import simulate_frame, simulate_table
 from jitwin.policies.base import Briefing
 from jitwin.policies.catalog import POLICIES
@@ -26,8 +28,9 @@ OPEN = {"least_grams": [0] * 4, "longest_walk": [90] * 4}
 def parts(policy, twin):
     """Trials share a program for each kind of policy, so they keep one size."""
     twin = GlucoseSettings(**{"use": "glucose", "screen": False, "limits": OPEN} | twin)
-    built, rewards = twin.build(), np.array([0.5, 0.8])
-    briefing = Briefing(built.layout, GOAL, lambda _: rewards, **twin.briefing())
+    built = twin.build()
+    pilot = {"participant": np.arange(2), "available": np.ones(2), str(GOAL): np.array([0.5, 0.8])}
+    briefing = Briefing(built.layout, GOAL, TrialTable(built.layout, pilot), 60, **twin.briefing())
     policy = POLICIES[policy["use"]](**policy).build(briefing)
     return built, Decider(policy=policy, guards=tuple(twin.guards().values()))
 

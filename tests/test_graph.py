@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from jitwin import JitwinError
-from jitwin.core.engine import Decider, Plan, run_trial
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial
 from jitwin.core.expressions import Expression
 from jitwin.evaluation.goodness import goodness
 from jitwin.evaluation.tables import simulate_table

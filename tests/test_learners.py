@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import jitwin
 from jitwin.core.contracts import Layout, Modelled, Situation, Step
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.core.expressions import Expression
 from jitwin.core.noise import Stream
 from jitwin.core.tree import static
@@ -62,7 +63,9 @@ class Orchard(Modelled):
 
 def built(use, twin, **settings):
     pilot = simulate_table(twin, Decider(policy=uniform(3)), PLAN, 99)
-    return POLICIES[use](use=use, **settings).build(Briefing(twin.layout, Y, pilot.evaluate, twin))
+    return POLICIES[use](use=use, **settings).build(
+        Briefing(twin.layout, Y, pilot, PLAN.days, twin)
+    )
 
 
 def late_favourites(twin, policy):
@@ -132,6 +135,7 @@ def test_updates_of_one_cell_all_count_in_order(tabular, seed, use):
         counts,
         1.0 * following[:, None],
         np.ones((40, 3), bool),
+        np.ones(40, bool),
     )
     with jax.enable_x64(True):
         found = jax.jit(type(tabular[use]).update)(
@@ -153,6 +157,7 @@ def test_sarsa_values_the_policy_that_it_follows(tabular):
         np.ones(n, bool),
         np.ones((n, 1)),
         np.ones((n, 3), bool),
+        np.ones(n, bool),
     )
     found = {
         use: policy.replace(learning_rate=0.001).update(

@@ -6,7 +6,8 @@ import pytest
 
 import jitwin
 from golden import distances
-from jitwin.core.engine import Decider, Plan, run_trial
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial
 from jitwin.core.expressions import Expression
 from jitwin.evaluation.tables import simulate_table
 from jitwin.policies.bandit import BanditSettings
@@ -114,7 +115,7 @@ def test_the_default_reward_has_no_bonus():
 @pytest.mark.parametrize(("preset", "misled"), [("default", True), ("released", False)])
 def test_learners_see_misreports_only_in_the_default_preset(preset, misled):
     twins = [twin_of(preset=preset, misreporting=switch) for switch in (True, False)]
-    bandit = BanditSettings(use="").build(Briefing(twins[0].layout, GOAL, None))
+    bandit = BanditSettings(use="").build(Briefing(twins[0].layout, GOAL, None, 365))
     noisy, exact = (run_trial(twin, Decider(policy=bandit), PLAN, 0).goal_by_day for twin in twins)
     assert (noisy != exact).any() == misled
 

@@ -7,7 +7,7 @@ from jitwin import JitwinError
 from jitwin.core.expressions import Expression
 from jitwin.policies.guard import guard_of
 from jitwin.policies.rule import RuleSettings
-from jitwin.policies.thompson import ThompsonSettings
+from jitwin.policies.thompson.settings import ThompsonSettings
 from toys import Linear, briefing, rows_of
 
 

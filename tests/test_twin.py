@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import jitwin
-from jitwin.core.engine import Decider, Plan, run_trial, twin_for
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial, twin_for
 from jitwin.evaluation.tables import simulate_table
 from jitwin.policies.fixed import constant
 from jitwin.twins.fitted.fitted import fit_twin

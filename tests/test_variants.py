@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jitwin import JitwinError
-from jitwin.core.engine import Decider, Plan, run_trial
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial
 from jitwin.evaluation import calibration, sweeps
 from jitwin.evaluation.conditions import Matching
 from jitwin.evaluation.tables import simulate_table

@@ -3,14 +3,15 @@
 import jax.numpy as jnp
 
 from jitwin.core.contracts import Layout, Situation, Step, Twin
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.core.expressions import Expression
 from jitwin.core.noise import Stream
 from jitwin.data.reading import read_table
 from jitwin.data.roles import Roles
 from jitwin.evaluation.tables import simulate_frame, simulate_table
 from jitwin.policies.base import Briefing
-from jitwin.policies.fixed import treating_with
+from jitwin.policies.fixed import treating_with, uniform
 from worlds import ROLES
 
 Y = Expression("y")
@@ -49,7 +50,12 @@ COIN = Decider(policy=treating_with(0.5, 2))
 
 
 def briefing(twin):
-    return Briefing(twin.layout, Y, simulate_table(twin, COIN, PLAN, 99).evaluate)
+    return Briefing(
+        twin.layout,
+        Y,
+        simulate_table(twin, Decider(policy=uniform(twin.layout.actions)), PLAN, 99),
+        PLAN.days,
+    )
 
 
 def rows_of(twin, policy, *guards, plan=PLAN):

@@ -19,6 +19,7 @@ progress
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -36,7 +37,7 @@ from jitwin.data.writing import (
 )
 from jitwin.report.progress import show_progress
 from jitwin.report.result import Result
-from jitwin.study import steps, summary, tuning
+from jitwin.study import sizing, steps, summary, tuning
 from jitwin.study.card import card_of
 from jitwin.study.demo import DEMOS, write_demo
 from jitwin.study.file import Overrides, StudySource, read_study
@@ -58,8 +59,10 @@ class Options(TypedDict, total=False):
 def check(study: StudySource, **options: Unpack[Options]) -> Result:
     """Say what jitwin understood of the study and its data, without fitting or simulating."""
     with _opened(study, **options) as opened:
-        if opened.settings.analysis:
+        if opened.settings.analysis and opened.settings.data:
             steps.effects(opened)
+        if "power" in opened.settings.model_fields_set:
+            sizing.planned(opened)
         if opened.settings.tune.policies:
             tuning.candidates(opened)
         return _perform(opened, None, check=steps.check)
@@ -80,7 +83,7 @@ def fit(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -
 def validate(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Fit the twin, and test it against held-out data and the real trial's statistics."""
     with _opened(study, **options) as opened:
-        return _perform(opened, out, fit=steps.twin, validate=steps.validation)
+        return _perform(opened, out, fit=steps.twin, **_validation(opened))
 
 
 def compare(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
@@ -91,14 +94,25 @@ def compare(study: StudySource, *, out: Folder = None, **options: Unpack[Options
 
 
 def run(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
-    """Analyze, fit, validate and compare. A saved twin is only compared on."""
+    """Analyze, fit, validate and compare. A saved twin is only compared on. [power] adds that."""
     with _opened(study, **options) as opened:
         steps.require_comparable(opened)
         work = {"analyze": steps.effects_if_possible} if opened.settings.data else {}
         work["fit"] = steps.twin
         if opened.built_in or opened.fitting.path is None:
-            work["validate"] = steps.validation
-        return _perform(opened, out, **work, compare=steps.comparison)
+            work |= _validation(opened)
+        work["compare"] = steps.comparison
+        if "power" in opened.settings.model_fields_set:
+            sizing.planned(opened)
+            work["power"] = sizing.sizing
+        return _perform(opened, out, **work)
+
+
+def power(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
+    """Find each policy's power and type I error, against the number of participants."""
+    with _opened(study, **options) as opened:
+        sizing.planned(opened)
+        return _perform(opened, out, fit=steps.twin, power=sizing.sizing)
 
 
 def tune(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
@@ -160,6 +174,21 @@ def simulate(
             raise JitwinError(f"{path} is the study's own data. Choose another --out.")
         write_frames(path, frames)
         return path
+
+
+def environment(study: StudySource, variant: str = BASE, **options: Unpack[Options]) -> Any:
+    """The study's twin, under its guards, as a Gymnasium environment of one participant."""
+    if find_spec("gymnasium") is None:
+        raise JitwinError('this needs Gymnasium: pip install "jitwin[gym]".')
+    from jitwin.evaluation.environment import TwinEnvironment
+
+    with _opened(study, **options) as opened:
+        return TwinEnvironment(opened.variant(variant).twin, opened.guards, opened.plan)
+
+
+def _validation(study: Study) -> dict[str, Callable[[Study], steps.Part]]:
+    work: dict[str, Callable[[Study], steps.Part]] = {"validate": steps.validation}
+    return work | ({"off_policy": steps.off_policy} if study.settings.data else {})
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Estimating equations for causal excursion effects, with participants as clusters."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from jitwin.core.arrays import Array
-from jitwin.core.errors import JitwinError
 
 
 class Design(NamedTuple):
@@ -13,30 +13,54 @@ class Design(NamedTuple):
 
     participant: Array
     outcome: Array
-    action: Array
+    arms: Array
+    """Whether each treatment was given, along a second axis."""
     controls: Array
     moderators: Array
-    probability: Array
-    numerator: float
+    chance: Array
+    """Of the action taken, times that of a recorded outcome if gaps are weighted for."""
+    numerators: Array
+    """For each treatment."""
 
     @property
     def weights(self) -> Array:
-        treated = self.numerator / self.probability
-        return np.where(self.action == 1, treated, (1 - self.numerator) / (1 - self.probability))
+        untreated = 1 - self.numerators.sum()
+        return (untreated + self.arms @ (self.numerators - untreated)) / self.chance
 
     @property
     def centred(self) -> Array:
-        """The controls, then the moderators times the centred action."""
-        return np.hstack([self.controls, (self.action - self.numerator)[:, None] * self.moderators])
+        """The controls, and then the moderators times each centred treatment."""
+        return np.hstack([self.controls, self.moderated(self.arms - self.numerators)])
+
+    def moderated(self, arms: Array) -> Array:
+        return np.hstack([arm[:, None] * self.moderators for arm in arms.T])
 
 
 class Solution(NamedTuple):
-    """Coefficients of the controls, then of the moderators."""
+    """Coefficients of the controls, and then of the treatments."""
 
     coefficients: Array
-    sandwich: Array
-    corrected: Array
-    """The covariance with the small-sample correction of Mancl and DeRouen (2001)."""
+    instruments: Array
+    residuals: Array
+    gradient: Array
+    bread: Array
+
+    @property
+    def scores(self) -> Array:
+        return self.instruments * self.residuals[:, None]
+
+    def covariances(self, participant: Array, scores: Array) -> tuple[Array, Array]:
+        """From each person's score: the plain sandwich, and that of Mancl and DeRouen (2001).
+
+        Woodbury's identity spares their correction a rows-by-rows matrix.
+        """
+        leverages = np.zeros((len(scores), *self.bread.shape))
+        starts = np.flatnonzero(np.diff(participant, prepend=-1))
+        for start, end in itertools.pairwise([*starts, len(participant)]):
+            leverages[participant[start]] = self.instruments[start:end].T @ self.gradient[start:end]
+        plain = np.linalg.solve(self.bread, scores.T).T
+        corrected = np.linalg.solve(self.bread - leverages, scores[..., None])[..., 0]
+        return plain.T @ plain, corrected.T @ corrected
 
 
 def wcls(design: Design) -> Solution:
@@ -46,12 +70,12 @@ def wcls(design: Design) -> Solution:
     bread = weighted.T @ columns
     coefficients = np.linalg.solve(bread, weighted.T @ design.outcome)
     residuals = design.outcome - columns @ coefficients
-    return _with_covariance(coefficients, design.participant, weighted, residuals, columns, bread)
+    return Solution(coefficients, weighted, residuals, columns, bread)
 
 
 def emee(design: Design) -> Solution:
     """The estimator of marginal excursion effects on a binary outcome (Qian and others, 2021)."""
-    effect_columns = design.action[:, None] * design.moderators
+    effect_columns = design.moderated(design.arms)
     log_mean_columns = np.hstack([design.controls, effect_columns])
     weighted = design.weights[:, None] * design.centred
     split = design.controls.shape[1]
@@ -69,37 +93,14 @@ def emee(design: Design) -> Solution:
         size = np.abs(log_mean_columns @ step).max()
         if size < 1e-11:
             gradient = mean[:, None] * log_mean_columns
-            return _with_covariance(
-                coefficients, design.participant, instruments, residuals, gradient, bread
-            )
+            return Solution(coefficients, instruments, residuals, gradient, bread)
         coefficients = coefficients + step / max(1.0, size)
     raise np.linalg.LinAlgError
 
 
-def solve(design: Design, binary: bool) -> Solution:
-    try:
-        return emee(design) if binary else wcls(design)
-    except np.linalg.LinAlgError:
-        raise JitwinError(
-            "the estimate does not converge. This happens when a binary outcome never occurs in "
-            "one arm or at one level of a term, or when a term varies for one participant only."
-        ) from None
-
-
-def _with_covariance(
-    coefficients: Array,
-    participant: Array,
-    instruments: Array,
-    residuals: Array,
-    gradient: Array,
-    bread: Array,
-) -> Solution:
-    """Both covariances. Woodbury's identity spares the correction a rows-by-rows matrix."""
-    starts = np.flatnonzero(np.diff(participant, prepend=-1))
-    scores = np.add.reduceat(instruments * residuals[:, None], starts)
-    leverages = np.stack(
-        [np.add.reduceat(column[:, None] * gradient, starts) for column in instruments.T], axis=1
-    )
-    plain = np.linalg.solve(bread, scores.T).T
-    corrected = np.linalg.solve(bread - leverages, scores[..., None])[..., 0]
-    return Solution(coefficients, plain.T @ plain, corrected.T @ corrected)
+def by_person(who: Array, values: Array, people: int) -> Array:
+    """Sums of rows. Each person's are together."""
+    starts, sums = np.flatnonzero(np.diff(who, prepend=-1)), np.zeros((people, *values.shape[1:]))
+    if len(starts):
+        sums[who[starts]] = np.add.reduceat(values, starts)
+    return sums

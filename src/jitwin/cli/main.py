@@ -64,6 +64,7 @@ _add_step("analyze", "Estimate the treatment effects in the study's own data.")
 _add_step("fit", "Fit the twin, and save it as twin.json.")
 _add_step("validate", "Test the twin against the real trial, or check a built-in twin's data.")
 _add_step("compare", "Compare the policies over simulated trials.")
+_add_step("power", "Find power and type I error against the number of participants.")
 _add_step("tune", "Search the policies' settings, and judge the best on fresh trials.")
 
 

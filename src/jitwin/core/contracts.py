@@ -4,7 +4,9 @@ Every method is a pure function, and all but `Twin.draw` run inside compiled cod
 `Policy.start` and `Policy.learn` are written for one participant; the engine maps them over people.
 """
 
+import inspect
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -31,6 +33,8 @@ class Layout:
     action_names: tuple[str, ...] = ()
     has_untreated: bool = True
     """Whether action 0 is no treatment. Where it is not, policies are held against random ones."""
+    leaving_ends_rewards: bool = False
+    """Whether every reward after leaving is 0, so that learners of values must avoid it."""
     tracked: tuple[str, ...] = ()
     """Outcomes whose means a comparison reports beside the goal."""
     conditions: tuple[Expression, ...] = ()
@@ -123,13 +127,19 @@ class Rows(NamedTuple):
     decision: Decision
     step: Step
     arrived: Array
-    """False where a place in the batch holds no row. A learner must ignore those."""
+    """False where a place in the batch holds no row, or one that is still on its way or came
+    before. A learner must ignore those. Their outcomes are NaN."""
     allowed_after: Array = None
     """What the guards would allow in the context after the action, where the step gives it."""
 
     def values(self) -> dict[str, Array]:
         """The names that rewards and goals read."""
         return {**self.situation.values(), "action": self.step.delivered, **self.step.outcomes}
+
+    @property
+    def newest(self) -> Array:
+        """In one participant's rows, the place of the last that has arrived."""
+        return len(self.arrived) - 1 - self.arrived[::-1].argmax()
 
 
 class Twin(Tree, ABC):
@@ -195,17 +205,31 @@ class Policy(Tree, ABC):
     """The least and greatest chance of treatment. The engine enforces them."""
 
     @property
+    def learns(self) -> bool:
+        return type(self).learn is not Policy.learn
+
+    @property
+    def pools(self) -> bool:
+        """Whether one participant's data may change another's decisions."""
+        return self.learns
+
+    @property
     def decision_noise(self) -> tuple[Stream, ...]:
         """The random numbers that `decide` needs."""
         return ()
 
     def describe(self, layout: Layout) -> str:
         """What the policy does, for the report."""
-        return type(self).__name__
+        said = inspect.cleandoc(type(self).__doc__ or type(self).__name__)
+        return said.partition("\n")[0]
 
     def advantages(self, layout: Layout) -> list[str]:
         """What it had that its rivals may lack, as phrases such as "was trained beforehand"."""
         return []
+
+    def running(self) -> AbstractContextManager[None]:
+        """Surrounds each simulated trial, for a policy that keeps state outside compiled code."""
+        return nullcontext()
 
     def start(self, key: Array) -> State:
         """The shared state before anyone has enrolled."""
@@ -222,7 +246,11 @@ class Policy(Tree, ABC):
         """Each action's probability, and a note that comes back with this row in `learn`."""
 
     def observe(self, personal: State, situation: Situation, action: Array) -> State:
-        """Take in the action just drawn. Outcomes may come late, so only `learn` sees them."""
+        """Take in the action just drawn. Outcomes may come late, so it does not see them."""
+        return personal
+
+    def receive(self, personal: State, rows: Rows) -> State:
+        """Take in one participant's rows on the night that they arrive, even between updates."""
         return personal
 
     def learn(self, shared: State, personal: State, rows: Rows, key: Array) -> tuple[State, State]:

@@ -9,7 +9,7 @@ from jitwin.core.contracts import Decision
 def draw_action(
     wanted: Array,
     allowed: Array,
-    limits: tuple[float, float],
+    limits: Array,
     uniform: Array,
     has_untreated: bool = True,
 ) -> Decision:

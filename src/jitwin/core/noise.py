@@ -42,6 +42,26 @@ def key(seed: int, replicate: int, purpose: str) -> Array:
     return np.frombuffer(digest, "<u4")
 
 
+Scopes = dict[str, tuple[Stream, ...]]
+"""Streams, by what uses them. The same name in two scopes gives other numbers."""
+
+
+def keys(scopes: Scopes, seed: int, replicate: int) -> dict[str, Array]:
+    return {
+        scope: np.array([key(seed, replicate, f"{scope}/{stream.name}") for stream in streams])
+        for scope, streams in scopes.items()
+    }
+
+
+def by_scope(
+    scopes: Scopes, keys: dict[str, Array], wanted: list[str], participant: Array, time: Array
+) -> dict[str, Noise]:
+    used = [scope for scope in wanted if scopes[scope]]
+    joined = jnp.concatenate([keys[scope] for scope in used]) if used else None
+    numbers = iter(supply([s for scope in used for s in scopes[scope]], joined, participant, time))
+    return {scope: {s.name: next(numbers) for s in scopes[scope]} for scope in wanted}
+
+
 def even_spread(count: int, shape: tuple[int, ...], kind: str = "normal", seed: int = 0) -> Array:
     """A fixed stand-in for `count` random draws, whose means have far less error.
 

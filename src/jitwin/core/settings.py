@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
 from jitwin.core.errors import JitwinError, suggest
 from jitwin.core.expressions import Expression
@@ -16,7 +24,8 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
+        is_closed = cls.model_config["extra"] == "forbid"
+        for key in table if isinstance(table, dict) and is_closed else ():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
         return table
@@ -33,3 +42,12 @@ def _expression(value: Any) -> Expression:
 
 Formula = Annotated[Expression, PlainValidator(_expression), PlainSerializer(str)]
 Chance = Annotated[float, Field(ge=0, le=1)]
+
+
+def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
+    if limits[0] > limits[1]:
+        raise ValueError("should be [least, greatest].")
+    return limits
+
+
+Limits = Annotated[tuple[Chance, Chance], AfterValidator(_ordered)]

@@ -18,6 +18,7 @@ class Tree:
     """Subclasses become frozen dataclasses and JAX pytrees."""
 
     def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # Or else it would be the fields' signature.
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 

@@ -38,6 +38,33 @@ def read_randomization(columns: Columns, roles: Roles) -> dict[str, Array]:
                 f"column '{roles.action}' needs both treated and untreated decisions among the "
                 "available ones, or the data say nothing of the treatment."
             )
+    if roles.probabilities:
+        with place("data.probabilities"):
+            found = _by_arm(columns, roles, available, np.nan_to_num(action))
+    else:
+        found = {"probability": _of_treatment(columns, roles, available, treated)}
+    if roles.available is None:
+        available = found["probability"] > 0
+    return {"available": available * 1.0, "action": np.nan_to_num(action), **found}
+
+
+def _by_arm(columns: Columns, roles: Roles, available: Array, action: Array) -> dict[str, Array]:
+    arms = [
+        np.where(available, _stated(columns, own, available), 0.0) for own in roles.probabilities
+    ]
+    total = np.round(sum(arms), 12)
+    columns.refuse((total > 1) | (np.min(arms, axis=0) < 0), "they add up to {value}.", total)
+    for arm, chance in [*enumerate(arms, 1), (0, 1 - total)]:
+        if _contradicts((action == arm)[available], chance[available]):
+            evidence = _evidence((action == arm)[available], chance[available], f"got action {arm}")
+            raise JitwinError(
+                f"the actions contradict them. {evidence} They start with action 1's."
+            )
+        columns.refuse((action == arm) & (chance == 0), f"action {arm} had a probability of 0.")
+    return {"probability": total} | {f"probability_{k}": own for k, own in enumerate(arms, 1)}
+
+
+def _of_treatment(columns: Columns, roles: Roles, available: Array, treated: Array) -> Array:
     of_action = roles.probability_of_action is not None
     with place("data.probability_of_action" if of_action else "data.probability"):
         stated = _stated(columns, roles.probability_of_action or roles.probability, available)
@@ -55,9 +82,7 @@ def read_randomization(columns: Columns, roles: Roles) -> dict[str, Array]:
         columns.refuse(
             chance == 1 - treated, f"the action in '{roles.action}' had a probability of 0."
         )
-    if roles.available is None:
-        available = chance > 0
-    return {"available": available * 1.0, "action": np.nan_to_num(action), "probability": chance}
+    return chance
 
 
 def _flags(columns: Columns, name: str, allowed: str, count: int = 2) -> Array:
@@ -96,11 +121,11 @@ def _contradicts(treated: Array, chance: Array) -> bool:
     return False
 
 
-def _evidence(treated: Array, chance: Array) -> str:
+def _evidence(treated: Array, chance: Array, what: str = "were treated") -> str:
     high = chance > chance.mean() + 1e-9
     return " ".join(
         f"Of {rows.sum():,} available decisions with a mean chance of {chance[rows].mean():.1%}, "
-        f"{treated[rows].mean():.1%} were treated."
+        f"{treated[rows].mean():.1%} {what}."
         for rows in (~high, high)
         if rows.any()
     )

@@ -34,6 +34,13 @@ def read_table(roles: Roles, frame: Any = None, extra: Iterable[str] = ()) -> Tr
     table |= schedule.columns
     table |= read_randomization(columns, roles)
     table = dict(table)
+    for role in ("entered_on", "arrived_on"):
+        if name := getattr(roles, role):
+            with place(f"data.{role}"):
+                table[role] = days = columns.complete(name)
+                least = table["day"] if role == "arrived_on" else 0
+                problem = f"column '{name}' holds {{value}}, which is too early, or no whole day."
+                columns.refuse((days < least) | (days % 1 != 0), problem, days)
     for role in ("context", "outcomes"):
         for name in getattr(roles, role):
             with place(f"data.{role}"):

@@ -23,7 +23,10 @@ class Roles(Settings):
     action: str | None = None
     actions: Annotated[int, Field(ge=2, le=20)] = 2
     probability: float | str | None = None
+    probabilities: tuple[float | str, ...] = ()
     probability_of_action: str | None = None
+    entered_on: str | None = None
+    arrived_on: str | None = None
     context: tuple[str, ...] = ()
     outcomes: tuple[str, ...]
     derive: dict[str, Formula] = Field(default_factory=dict)
@@ -33,10 +36,21 @@ class Roles(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.action is None:
-            if given := self.model_fields_set & {"actions", "probability", "probability_of_action"}:
+            of_action = {"actions", "probability", "probabilities", "probability_of_action"}
+            if given := self.model_fields_set & of_action:
                 raise ValueError(f"{min(given)} needs `action`, the column of treatments.")
+        elif self.probabilities:
+            if self.probability is not None or self.probability_of_action:
+                raise ValueError("with probabilities, leave out the other kinds of probability.")
+            if len(self.probabilities) != self.actions - 1:
+                raise ValueError(
+                    f"probabilities needs one for each treatment. With actions = {self.actions}, "
+                    f"which counts no treatment too, that is {self.actions - 1}."
+                )
         elif self.actions > 2 and self.probability is None:
-            raise ValueError("with more than two actions, give probability: that of any treatment.")
+            raise ValueError(
+                "with more than two actions, give probabilities: that of each treatment."
+            )
         elif (self.probability is None) == (self.probability_of_action is None):
             raise ValueError(
                 "give either probability (the chance of treatment) or probability_of_action "

@@ -1,6 +1,7 @@
 """The trial table: a row for each participant and decision."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from jitwin.core.expressions import Expression
 RESERVED = (
     *("replicate", "participant", "time", "day", "slot", "available", "action"),
     *("probability", "probability_of_action", "probability_0", "probability_1"),
-    *("randomized", "delivered"),
+    *("randomized", "delivered", "entered_on", "arrived_on"),
 )
 """The table's own columns. Context and outcomes need other names."""
 
@@ -55,6 +56,24 @@ class TrialTable:
         """1 where any treatment was given."""
         return 1.0 * (self["action"] != 0)
 
+    @functools.cached_property
+    def at_available(self) -> "TrialTable":
+        return self.take(self["available"] == 1)
+
+    @property
+    def has_arm_chances(self) -> bool:
+        return f"probability_{self.layout.actions - 1}" in self.columns
+
+    @property
+    def probabilities(self) -> Array:
+        """Each action's, along a second axis. Unless given, treatments' shares are fixed."""
+        arms = self["probability"][:, None] * self.arm_shares
+        if self.has_arm_chances:
+            arms = np.column_stack(
+                [self[f"probability_{k}"] for k in range(1, self.layout.actions)]
+            )
+        return np.column_stack([1 - self["probability"], arms])
+
     @property
     def arm_shares(self) -> tuple[float, ...]:
         """Each treatment's share of those given."""
@@ -72,9 +91,13 @@ class TrialTable:
     def take(self, keep: Array) -> "TrialTable":
         """Some of the rows, with the remaining participants counted from 0 again."""
         columns = {name: column[keep] for name, column in self.columns.items()}
-        columns["participant"] = np.unique(columns["participant"], return_inverse=True)[1]
+        who = columns["participant"]
+        columns["participant"] = (np.cumsum(np.bincount(who) > 0) - 1)[who]
         rows = None if self.rows is None else self.rows[keep]
         return dataclasses.replace(self, columns=columns, rows=rows)
+
+    def first(self, participants: int) -> "TrialTable":
+        return self.take(slice(np.searchsorted(self["participant"], participants)))
 
     def with_columns(self, **columns: Array) -> "TrialTable":
         return dataclasses.replace(self, columns=self.columns | columns)

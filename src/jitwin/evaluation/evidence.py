@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.data.table import TrialTable
 from jitwin.evaluation.statistics import EFFECT, GOAL_MEAN
 from jitwin.evaluation.tables import simulate_columns, simulate_table

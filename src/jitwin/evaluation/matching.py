@@ -8,7 +8,8 @@ import numpy as np
 
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Twin
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.core.workers import Workers
 from jitwin.data.table import TrialTable
 from jitwin.evaluation.evidence import as_in_the_data

@@ -21,7 +21,8 @@ from jitwin.core import noise
 from jitwin.core.arrays import Array
 from jitwin.core.compiling import compiled
 from jitwin.core.contracts import Clock, Situation, State, Twin
-from jitwin.core.engine import Decider, Plan, twin_for
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, twin_for
 from jitwin.core.errors import JitwinError
 from jitwin.core.noise import Noise, Stream
 from jitwin.models.network import Layer, Network, new_network, outputs
@@ -69,10 +70,7 @@ def pretrain(decider: Decider, twins: Sequence[Twin], plan: Plan, steps: int) ->
     rng = np.random.default_rng(noise.key(plan.seed, -1, "perturbations"))
     for cohort in rng.choice(cohorts, round(_PERTURBED * cohorts), replace=False):
         drawn[cohort] = drawn[cohort].perturbed(rng)
-    keys = {
-        scope: np.array([noise.key(plan.seed, -1, f"{scope}/{s.name}") for s in streams])
-        for scope, streams in _streams(twins[0]).items()
-    }
+    keys = noise.keys(_streams(twins[0]), plan.seed, -1)
     keys["networks"] = noise.key(plan.seed, -1, "networks")
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *drawn)
     length = plan.days * twins[0].layout.slots
@@ -85,7 +83,7 @@ def pretrain(decider: Decider, twins: Sequence[Twin], plan: Plan, steps: int) ->
     return network
 
 
-def _streams(twin: Twin) -> dict[str, tuple[Stream, ...]]:
+def _streams(twin: Twin) -> noise.Scopes:
     return {"person": twin.person_noise, "decision": (*twin.decision_noise, _CHOICE)}
 
 
@@ -99,9 +97,7 @@ def _train(
     everyone = jnp.arange(cohorts * PEOPLE).reshape(cohorts, PEOPLE)
 
     def luck(scope: str, who: Array, turn: Array) -> Noise:
-        streams = _streams(twins)[scope]
-        numbers = noise.supply(streams, keys[scope], who, turn)
-        return {stream.name: each for stream, each in zip(streams, numbers, strict=True)}
+        return noise.by_scope(_streams(twins), keys, [scope], who, turn)[scope]
 
     def newcomers(twin: Twin, who: Array, turn: Array, stays: Array) -> _Person:
         def one(luck: Noise, stay: Array) -> _Person:
@@ -155,6 +151,9 @@ def _try_every_action(
         guards = decider.guards_after(person.guards, situation, action)
         later = person._replace(world=after, guards=guards, time=person.time + 1)
         worth = _worth(networks.critic, policy, policy.features(meet(later, then)[1]))
+        if layout.leaving_ends_rewards:
+            later = later._replace(leaves_at=jnp.where(step.left, later.time, later.leaves_at))
+            worth = jnp.where(step.left, policy.worth_of_nothing, worth)
         reward = policy.reward(situation.values() | {"action": step.delivered} | step.outcomes)
         return later, policy.scaled(reward) + jnp.float32(policy.discount) * worth
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Twin
-from jitwin.core.engine import REPLICATES_PER_DRAW, Decider, Plan, run_trial, twin_for
+from jitwin.core.decider import Decider, Routine
+from jitwin.core.engine import REPLICATES_PER_DRAW, Plan, run_trial, twin_for
 from jitwin.core.errors import place
 from jitwin.core.workers import Workers
 from jitwin.policies.fixed import constant, uniform
@@ -82,8 +83,9 @@ def score(
 def _reference(twin: Twin, deciders: Mapping[str, Decider]) -> Decider:
     """No treatment or, where there is no such action, random ones under the same guards."""
     if twin.layout.has_untreated:
-        return Decider(policy=constant(0, twin.layout.actions))
-    return next(iter(deciders.values())).replace(policy=uniform(twin.layout.actions))
+        never = Routine(fallback_probability=0.0)
+        return Decider(policy=constant(0, twin.layout.actions), routine=never)
+    return Decider(policy=uniform(twin.layout.actions), guards=next(iter(deciders.values())).guards)
 
 
 def _score_batch(

@@ -194,11 +194,11 @@ class People:
         design = Design(
             self._who[usable],
             goal[usable],
-            table.treated[usable],
+            table.treated[usable, None],
             np.column_stack([ones, *scaled, *moderators])[usable],
             np.column_stack([ones, *moderators])[usable],
-            table["probability"][usable],
-            table.treatment_chance,
+            np.where(table.treated, table["probability"], 1 - table["probability"])[usable],
+            np.array([table.treatment_chance]),
         )
         rooted = np.sqrt(design.weights)[:, None] * np.c_[design.centred, design.outcome]
         edges = np.searchsorted(design.participant, np.arange(1, self._count))

@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from jitwin.core.contracts import Twin
-from jitwin.core.engine import Decider, Plan, run_trial, twin_for
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan, run_trial, twin_for
 from jitwin.core.errors import JitwinError
 from jitwin.core.settings import Settings
 from jitwin.core.workers import Workers

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from jitwin.core.contracts import Guard
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.core.expressions import Expression
 from jitwin.core.workers import Workers
 from jitwin.data.table import TrialTable

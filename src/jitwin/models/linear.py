@@ -1,22 +1,64 @@
-"""Gaussian posteriors of linear regressions, inside compiled code."""
+"""Gaussian posteriors of linear regressions, from running sums."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jitwin.core.arrays import Array
+from jitwin.core.arrays import Array, namespace
 
 
 class Gaussian(NamedTuple):
     mean: Array
     covariance: Array
 
+    def last(self, size: int) -> "Gaussian":
+        """The marginal of the last few coefficients."""
+        return Gaussian(self.mean[..., -size:], self.covariance[..., -size:, -size:])
 
-def last_block(precision: Array, shift: Array, size: int) -> Gaussian:
-    """The marginal of the last `size` coefficients, from the precision and precision times mean."""
-    root = jnp.linalg.cholesky(precision, symmetrize_input=False)
-    wanted = jnp.eye(len(shift))[:, -size:]
-    solved = jax.scipy.linalg.solve_triangular(root, jnp.c_[wanted, shift], lower=True)[-size:]
-    moments = jnp.sum(solved[:, :size, None] * solved[:, None, :], axis=0)
-    return Gaussian(moments[:, -1], moments[:, :-1])
+
+class Sums(NamedTuple):
+    """All that a regression needs of its rows."""
+
+    outer: Array
+    cross: Array
+    squares: Array
+    rows: Array
+
+    @classmethod
+    def none(cls, size: int) -> "Sums":
+        return cls(*map(jnp.zeros, [(size, size), size, (), ()]))
+
+    @classmethod
+    def of(cls, columns: Array, values: Array, used: Array) -> "Sums":
+        xp = namespace(columns, values)
+        columns, values = xp.where(used[:, None], columns, 0.0), xp.where(used, values, 0.0)
+        return cls(columns.T @ columns, values @ columns, values @ values, used.sum(dtype=float))
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(*(own + more for own, more in zip(self, other, strict=True)))
+
+
+class Prior(NamedTuple):
+    """Independent normal coefficients, and the residual's SD."""
+
+    mean: Array
+    sd: Array
+    noise_sd: Array
+
+    def first(self, size: int) -> "Prior":
+        return Prior(self.mean[:size], self.sd[:size], self.noise_sd)
+
+    def updated(self, outer: Array, cross: Array) -> tuple[Array, Array]:
+        """The posterior's precision, and its precision times its mean."""
+        precision = namespace(outer).diag(self.sd**-2.0) + outer / self.noise_sd**2
+        return precision, self.mean / self.sd**2 + cross / self.noise_sd**2
+
+    def posterior(self, sums: Sums, size: int) -> Gaussian:
+        """Of the last `size` coefficients, inside compiled code."""
+        precision, shift = self.updated(sums.outer, sums.cross)
+        root = jnp.linalg.cholesky(precision, symmetrize_input=False)
+        wanted = jnp.eye(len(shift))[:, -size:]
+        solved = jax.scipy.linalg.solve_triangular(root, jnp.c_[wanted, shift], lower=True)[-size:]
+        moments = jnp.sum(solved[:, :size, None] * solved[:, None, :], axis=0)
+        return Gaussian(moments[:, -1], moments[:, :-1])

@@ -4,12 +4,10 @@ from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from pydantic import Field, PositiveFloat
 
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Layout, Policy, Rows, Situation, State
-from jitwin.core.errors import JitwinError
 from jitwin.core.expressions import Expression
 from jitwin.core.noise import Noise, Stream
 from jitwin.core.settings import Formula
@@ -35,6 +33,10 @@ class Arms(Policy):
     exploration: float
 
     @property
+    def pools(self) -> bool:
+        return self.pooled
+
+    @property
     def decision_noise(self) -> tuple[Stream, ...]:
         return (Stream("arms", "normal", (_DRAWS, self.actions)),) if self.samples else ()
 
@@ -43,7 +45,7 @@ class Arms(Policy):
         return (
             f"{'Thompson sampling' if self.samples else 'Upper confidence bounds'} on each "
             f"action's mean {self.reward}, for {whom}"
-            f", updated nightly. Each prior is {self.prior_mean:.3g} (SD {self.prior_sd:.3g})."
+            f". Each prior is {self.prior_mean:.3g} (SD {self.prior_sd:.3g})."
         )
 
     def advantages(self, layout: Layout) -> list[str]:
@@ -92,16 +94,14 @@ class ArmsSettings(PolicySettings):
 
     def build(self, briefing: Briefing) -> Policy:
         reward = briefing.reward(self.reward)
-        rewards = briefing.sample(reward)
-        if not (scale := float(np.nanstd(rewards))) > 0:
-            raise JitwinError(f'the reward "{reward}" never varies in the data.')
+        mean, scale = briefing.scale_of(reward)
         return Arms(
             samples=self.use == "thompson_arms",
             pooled=self.pooling == "full",
             actions=briefing.layout.actions,
             opening=briefing.layout.opening,
             reward=reward,
-            prior_mean=float(np.nanmean(rewards)),
+            prior_mean=mean,
             prior_sd=self.prior_sd or scale / 2**0.5,
             noise_sd=self.noise_sd or scale / 2**0.5,
             exploration=self.exploration,

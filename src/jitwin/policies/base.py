@@ -1,14 +1,20 @@
 """What every built-in policy's table in the study file has in common."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
 
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Layout, Modelled, Policy
 from jitwin.core.errors import JitwinError, suggest
 from jitwin.core.expressions import Expression
-from jitwin.core.settings import Settings
+from jitwin.core.settings import Chance, Settings
+from jitwin.data.schedule import MAX_DAYS
+from jitwin.data.table import TrialTable
 from jitwin.models.glucose.programme import Programme
 
 
@@ -17,13 +23,27 @@ class Briefing(NamedTuple):
 
     layout: Layout
     goal: Expression
-    sample: Callable[[Expression], Array]
-    """An expression's values at the available decisions of an earlier trial, to set scales by."""
+    earlier: TrialTable
+    """A real trial or a simulated pilot, to set scales by."""
+    days: int
     model: Modelled | None = None
     programme: Programme | None = None
     """The glucose twin's advice, priors and reward."""
+    held_out: TrialTable | None = None
+    """People that the twin was not fitted on."""
     held_out_effect: Callable[[Expression], tuple[float, float]] | None = None
-    """The effect on a reward, with its SE, among people that the twin was not fitted on."""
+    """The effect on a reward among them, with its SE."""
+
+    def sample(self, expression: Expression) -> Array:
+        """Its values at the earlier trial's available decisions."""
+        return self.earlier.at_available.evaluate(expression)
+
+    def scale_of(self, reward: Expression) -> tuple[float, float]:
+        """Its mean and SD there."""
+        rewards = self.sample(reward)
+        if len(np.unique(rewards[~np.isnan(rewards)])) < 2:
+            raise JitwinError(f'the reward "{reward}" never varies in the data.')
+        return float(np.nanmean(rewards)), float(np.nanstd(rewards))
 
     def reward(self, given: Expression | None) -> Expression:
         """What a policy learns from: its own reward, or else the goal."""
@@ -31,15 +51,40 @@ class Briefing(NamedTuple):
         reward.require(self.layout.after_action)
         return reward
 
+    def knowing(self, names: Iterable[str]) -> "Briefing":
+        """With further names that features may read."""
+        context = (*self.layout.context, *names)
+        return self._replace(layout=dataclasses.replace(self.layout, context=context))
 
-class PolicySettings(Settings, ABC):
+
+class RoutineSettings(Settings):
+    """Keys that [conditions] sets for every policy, and that one policy may set for itself."""
+
+    update_every: int | None = Field(default=None, ge=1, le=60)
+    warm_up_days: int | None = Field(default=None, ge=0, le=MAX_DAYS)
+    warm_up_probability: Chance | None = None
+    fallback_probability: Chance | None = None
+
+    @property
+    def routine(self) -> dict[str, Any]:
+        given = {key: getattr(self, key) for key in RoutineSettings.model_fields}
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class PolicySettings(RoutineSettings, ABC):
     usual_search: ClassVar[dict[str, list[float]]] = {}
     """The values that `tune` tries when the study lists none."""
+    usual_routine: ClassVar[dict[str, Any]] = {}
+    """What holds where the study says nothing."""
 
     use: str
 
     @abstractmethod
     def build(self, briefing: Briefing) -> Policy: ...
+
+    def written_out(self, briefing: Briefing) -> dict[str, Any] | None:
+        """A table that gives the same policy whatever the data, if it can be written."""
+        return None
 
 
 def hidden_knowledge(expressions: Iterable[Expression], layout: Layout) -> list[str]:

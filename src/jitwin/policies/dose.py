@@ -4,43 +4,52 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jitwin.core.arrays import Array
+from jitwin.core.arrays import Array, namespace
 from jitwin.core.contracts import Layout, Situation
 
-_NAMES = ("treated_today", "since_treated", "dosage")
-_DECAY = 0.95
+NAMES = ("treated_today", "treated_this_week", "since_treated", "dosage")
+DECAY = 0.95
 
 
 def names(layout: Layout) -> tuple[str, ...]:
     """A dose means nothing where every action is a treatment."""
-    return _NAMES if layout.has_untreated else ()
+    return NAMES if layout.has_untreated else ()
 
 
 class Dose(NamedTuple):
     last_day: Array
     on_last_day: Array
+    in_last_week: Array
     last_time: Array
     dosage: Array
 
     @classmethod
-    def none(cls) -> "Dose":
-        zero = jnp.zeros(())
-        return cls(zero, zero, zero - jnp.inf, zero)
+    def none(cls, zero: Array = None) -> "Dose":
+        """`zero` sets the shape and the array library."""
+        zero = jnp.zeros(()) if zero is None else zero
+        return cls(zero, zero, zero, zero - jnp.inf, zero)
 
     def values(self, situation: Situation) -> dict[str, Array]:
         """The situation's names, and the dose's where the context does not use them."""
         since_treated = situation.clock.time - self.last_time
-        remembered = (self._today(situation), since_treated, self.dosage)
-        return dict(zip(_NAMES, remembered, strict=True)) | situation.values()
+        remembered = (*self._so_far(situation), since_treated, self.dosage)
+        return dict(zip(NAMES, remembered, strict=True)) | situation.values()
 
     def after(self, situation: Situation, action: Array) -> "Dose":
-        treated, clock = action != 0, situation.clock
+        xp, treated, clock = namespace(self.dosage), action != 0, situation.clock
+        today, this_week = self._so_far(situation)
         return Dose(
-            jnp.asarray(clock.day, float),
-            self._today(situation) + treated,
-            jnp.where(treated, clock.time, self.last_time),
-            _DECAY * self.dosage + (1 - _DECAY) * treated,
+            xp.asarray(clock.day, float),
+            today + treated,
+            this_week + treated,
+            xp.where(treated, clock.time, self.last_time),
+            DECAY * self.dosage + (1 - DECAY) * treated,
         )
 
-    def _today(self, situation: Situation) -> Array:
-        return jnp.where(situation.clock.day == self.last_day, self.on_last_day, 0.0)
+    def _so_far(self, situation: Situation) -> tuple[Array, Array]:
+        """Today's treatments, and those of the person's own week."""
+        xp, day = namespace(self.dosage), situation.clock.day
+        return (
+            xp.where(day == self.last_day, self.on_last_day, 0.0),
+            xp.where(day // 7 == self.last_day // 7, self.in_last_week, 0.0),
+        )

@@ -39,7 +39,8 @@ class _Learning(NamedTuple):
 class _Shared(NamedTuple):
     learning: _Learning
     replay: Array
-    """A ring of rows with features, next features, next allowed, action and reward."""
+    """A ring of rows with features, next features, next allowed, action and reward.
+    Nothing is allowed after leaving."""
     seen: Array
     owed: Array
     """The part of a gradient step that is left over from earlier nights."""
@@ -82,6 +83,11 @@ class DQN(GreedyLearner):
     def scaled(self, reward: Array) -> Array:
         return jnp.float32((reward - self.reward_centre) / self.reward_scale)
 
+    @property
+    def worth_of_nothing(self) -> Array:
+        """Of a reward of 0 for ever."""
+        return self.scaled(0.0) / jnp.float32(1 - self.discount)
+
     def start(self, key: Array) -> State:
         network = self.trained or new_network(key, self.sizes)
         learning = _Learning(network, network, optax.scale_by_adam().init(network), jnp.int32(0))
@@ -94,7 +100,8 @@ class DQN(GreedyLearner):
         return outputs(shared.learning.network, self.features(situation))
 
     def update(self, shared: _Shared, batch: Transition, epsilon: Array, key: Array) -> State:
-        columns = [batch.features, batch.next_features, batch.next_allowed, batch.action]
+        allowed = batch.next_allowed & batch.goes_on[:, None]
+        columns = [batch.features, batch.next_features, allowed, batch.action]
         columns.append(self.scaled(batch.reward))
         places = shared.seen + jnp.cumsum(batch.counts) - 1
         seen = places[-1] + 1
@@ -121,6 +128,7 @@ class DQN(GreedyLearner):
         judged = outputs(learning.network, next_features) if self.double else ahead
         best = best_allowed(judged, allowed != 0)
         worth = jnp.take_along_axis(ahead, best[:, None], axis=1)[:, 0]
+        worth = jnp.where(allowed.any(axis=1), worth, self.worth_of_nothing)
         wanted = reward + jnp.float32(self.discount) * worth
 
         def loss(network: Network) -> Array:

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from typing import Self
 
-import jax.numpy as jnp
 import numpy as np
 
-from jitwin.core.arrays import Array
+from jitwin.core.arrays import Array, namespace
 from jitwin.core.contracts import Situation
 from jitwin.core.expressions import Expression, quoted
 from jitwin.core.tree import Tree, static
 from jitwin.policies.base import Briefing
+
+Scales = dict[str, tuple[float, float]]
+"""A centre and a scale, by the text of each expression."""
 
 
 class Features(Tree):
@@ -36,10 +38,26 @@ class Features(Tree):
             scale=np.array([np.nanstd(sample) or 1.0 for sample in samples]),
         )
 
+    @classmethod
+    def scaled(cls, expressions: Iterable[Expression], briefing: Briefing, scales: Scales) -> Self:
+        """Those that `scales` does not name stay as they are."""
+        features = cls.plain(expressions, briefing)
+        pairs = [scales.get(str(expression), (0.0, 1.0)) for expression in features.expressions]
+        centre, scale = np.reshape(pairs, (-1, 2)).T
+        return features.replace(centre=centre, scale=scale)
+
+    def as_scales(self) -> Scales:
+        pairs = zip(self.centre.tolist(), self.scale.tolist(), strict=True)
+        return dict(zip(map(str, self.expressions), pairs, strict=True))
+
     def __call__(self, situation: Situation) -> Array:
-        values = situation.values()
-        raw = jnp.array([expression(values) for expression in self.expressions])
-        return (raw - self.centre) / self.scale
+        return self.of(situation.values())
+
+    def of(self, values: dict[str, Array]) -> Array:
+        """Along a new last axis."""
+        xp, shape = namespace(*values.values()), np.shape(values["day"])
+        raw = xp.array([xp.broadcast_to(each(values), shape) for each in self.expressions])
+        return (raw.reshape(len(self), *shape).T - self.centre) / self.scale
 
     def __len__(self) -> int:
         return len(self.expressions)

@@ -1,6 +1,7 @@
 """What the learners of action values share: ε-greedy choice, and rows turned into transitions."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -52,12 +53,15 @@ class Transition(NamedTuple):
     counts: Array
     next_features: Array
     next_allowed: Array
+    goes_on: Array
+    """False where all later rewards are 0."""
 
 
 class GreedyLearner(Policy):
     """One learner for everyone. Each night it takes that day's transitions, in order."""
 
     actions: int = static()
+    leaving_ends_rewards: bool = static()
     reward: Expression = static()
     features: Features
     exploration: Exploration
@@ -76,8 +80,8 @@ class GreedyLearner(Policy):
     def enrol(self, shared: State) -> Transition:
         """A person's own state is their last transition, while it waits for what came next."""
         blank = jnp.zeros(len(self.features))
-        allowed = jnp.ones(self.actions, bool)
-        return Transition(blank, jnp.int32(0), jnp.zeros(()), jnp.bool_(False), blank, allowed)
+        allowed, no = jnp.ones(self.actions, bool), jnp.bool_(False)
+        return Transition(blank, jnp.int32(0), jnp.zeros(()), no, blank, allowed, no)
 
     def decide(
         self, shared: State, personal: State, situation: Situation, allowed: Array, noise: Noise
@@ -90,15 +94,15 @@ class GreedyLearner(Policy):
         reward = jnp.broadcast_to(self.reward(rows.values()), rows.arrived.shape)
         counts = rows.arrived & rows.decision.eligible & ~jnp.isnan(reward)
         features, allowed = rows.note
-        batch = Transition(
-            features, jnp.int32(rows.step.delivered), reward, counts, features, allowed
-        )
+        action = jnp.int32(rows.step.delivered)
+        goes_on = ~(rows.step.left & self.leaving_ends_rewards)
+        batch = Transition(features, action, reward, counts, features, allowed, goes_on)
         if rows.step.context is not None:
             after = rows.situation._replace(context=rows.step.context)
             next_features = jax.vmap(jax.vmap(self.features))(after)
             batch = batch._replace(next_features=next_features, next_allowed=rows.allowed_after)
         elif len(self.features):
-            batch, personal = _closed_by_next_row(personal, batch, rows.arrived)
+            personal, batch = jax.vmap(_closed, (0, 1, 1), (0, 1))(personal, batch, rows.arrived)
 
         def flat(values: Array) -> Array:
             kept = jnp.expand_dims(batch.counts, range(2, values.ndim))
@@ -109,18 +113,26 @@ class GreedyLearner(Policy):
         return self.update(shared, jax.tree.map(flat, batch), epsilon, key), personal
 
 
-def _closed_by_next_row(
+def _closed(
     waiting: Transition, batch: Transition, arrived: Array
 ) -> tuple[Transition, Transition]:
-    """For a twin that cannot show the context right after an action."""
-    joined = jax.tree.map(lambda old, new: jnp.concatenate([old[None], new]), waiting, batch)
-    closed = jax.tree.map(lambda values: values[:-1], joined)
-    closed = closed._replace(
-        counts=closed.counts & arrived,
-        next_features=batch.features,
-        next_allowed=batch.next_allowed,
-    )
-    return closed, jax.tree.map(lambda values: values[-1], joined)
+    """One person's transitions, for a twin that cannot show the context right after an action.
+
+    Each row holds its own situation as the next one, and hands that to the row before it. The last
+    is returned first, to wait.
+    """
+
+    def close(waiting: Transition, row: tuple[Transition, Array]) -> tuple[Transition, Transition]:
+        new, has_arrived = row
+        is_over = has_arrived | ~waiting.goes_on
+        done = waiting._replace(
+            counts=waiting.counts & is_over,
+            next_features=new.next_features,
+            next_allowed=new.next_allowed,
+        )
+        return jax.tree.map(partial(jnp.where, is_over), new, waiting), done
+
+    return jax.lax.scan(close, waiting, (batch, arrived))
 
 
 class GreedySettings(PolicySettings):
@@ -135,4 +147,9 @@ class GreedySettings(PolicySettings):
         exploration = Exploration(
             first=self.epsilon, decay=self.epsilon_decay, least=self.epsilon_min
         )
-        return {"actions": briefing.layout.actions, "reward": reward, "exploration": exploration}
+        return {
+            "actions": briefing.layout.actions,
+            "leaving_ends_rewards": briefing.layout.leaving_ends_rewards,
+            "reward": reward,
+            "exploration": exploration,
+        }

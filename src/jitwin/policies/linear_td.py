@@ -54,7 +54,8 @@ class LinearTD(GreedyLearner):
 
     def update(self, shared: State, batch: Transition, epsilon: Array, key: Array) -> State:
         def take_in(weights: Array, row: Transition) -> tuple[Array, None]:
-            error = row.reward + weights @ (self.discount * row.next_features - row.features)
+            ahead = self.discount * row.goes_on * row.next_features
+            error = row.reward + weights @ (ahead - row.features)
             return weights + self.learning_rate * error * row.features, None
 
         return jax.lax.scan(take_in, shared, batch)[0]

@@ -55,17 +55,18 @@ class Tabular(GreedyLearner):
         )
 
         def take_in(table: Array, row: tuple[Array, ...]) -> tuple[Array, None]:
-            cell, reward, rate, following, allowed, explores, pick = row
+            cell, reward, rate, discount, following, allowed, explores, pick = row
             ahead = table[following]
             worth = ahead[jnp.where(explores & self.on_policy, pick, best_allowed(ahead, allowed))]
             old = table[cell]
-            return table.at[cell].set(old + rate * (reward + self.discount * worth - old)), None
+            return table.at[cell].set(old + rate * (reward + discount * worth - old)), None
 
         cells, rates = (_row(batch.features), batch.action), self.learning_rate * batch.counts
         rows = (
             cells,
             batch.reward,
             rates,
+            self.discount * batch.goes_on,
             _row(batch.next_features),
             batch.next_allowed,
             explores,

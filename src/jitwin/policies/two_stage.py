@@ -118,11 +118,11 @@ class TwoStage(Policy):
             return jax.tree.map(jnp.add, Evidence._make([*faded, evidence.curves]), new)
 
         evidence, meals = jax.vmap(add)(old.evidence, jnp.arange(self._kinds)), old.meals + count
-        answers = jnp.array([rows.situation.context[name][-1] for name in ANSWERS])
+        answers = jnp.array([rows.situation.context[name][rows.newest] for name in ANSWERS])
         due = programme.batches(meals) > programme.batches(old.meals)
-        known = answers, rows.allowed_after[-1], evidence
+        known = answers, rows.allowed_after[rows.newest], evidence
         scores, estimates = where_due(due, self._refit, known, (old.scores, old.estimates))
-        explores = jnp.where(due, rows.note.coin[-1] < self.epsilon, old.explores)
+        explores = jnp.where(due, rows.note.coin[rows.newest] < self.epsilon, old.explores)
         return Learner(evidence, scores, estimates, meals, explores)
 
     def _refit(self, known: tuple[Array, Array, Evidence]) -> tuple[Scores, Array]:

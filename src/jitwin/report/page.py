@@ -9,6 +9,8 @@ from jitwin.report import (
     glucose,
     glucose_plots,
     plots,
+    power,
+    power_plots,
     sentences,
     simulator,
     tables,
@@ -30,6 +32,8 @@ def as_html(summary: Summary, page: str) -> str:
     return _TEMPLATES.get_template(page).render(
         s=summary,
         plots=plots,
+        power=power,
+        power_plots=power_plots,
         trust=trust,
         trust_plots=trust_plots,
         glucose=glucose,
@@ -45,7 +49,7 @@ def _reruns(summary: Summary) -> list[dict[str, Any]]:
     """Each distinct study behind the summary, with the steps that used it."""
     reruns: dict[str, dict[str, Any]] = {}
     for name, step in summary.get("steps", {}).items():
-        if name != "data":
+        if name not in ("data", "off_policy"):
             study = tomli_w.dumps(step["study"])
             versions = ", ".join(f"{library} {v}" for library, v in step["versions"].items())
             rerun = {"study": study, "versions": versions, "steps": []}

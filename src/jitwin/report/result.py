@@ -72,6 +72,19 @@ class Result(Shown):
         """For each policy: its `best` settings, their `final` test, and all those `tried`."""
         return {row["policy"]: row for row in self._part("tuning", "tune")["policies"]}
 
+    @property
+    def power(self) -> pl.DataFrame:
+        """A row for each policy, effect and number of participants."""
+        part = self._part("power", "power")
+        rows = [
+            {"policy": row["policy"], "effect": effect, "participants": size}
+            | {key: curve[key][index] for key in ("rejects", "mcse", "analysable")}
+            for row in part["policies"]
+            for effect, curve in row["curves"].items()
+            for index, size in enumerate(part["participants"])
+        ]
+        return pl.DataFrame(rows)
+
     def _blocks(self) -> Iterable[Block]:
         return study_blocks(self.summary)
 

@@ -32,6 +32,7 @@ def trial(summary: Summary) -> str:
         f"Its goal is a high {t['goal']}, and "
         f"a winner must lead by {t['margin']:.2g} a decision. Each policy is simulated "
         f"{t['replicates']:,} times in each variant.{guards}"
+        + "".join(f" {sentence}" for sentence in t.get("conditions", []))
     )
 
 
@@ -80,10 +81,25 @@ def analysis(summary: Summary) -> str:
     }[a["method"]]
     controls = f", adjusted for {', '.join(a['controls'])}" if a["controls"] else ""
     left_out = f" Another {a['left_out']:,} had missing values." if a["left_out"] else ""
+    left_out += " The recorded outcomes are weighted to stand for the rest." * a.get(
+        "weights_missing", 0
+    )
+    later = f", {counted(a['lag'], 'decision')} later" if a.get("lag") else ""
+    adaptive = "allow for the pooled learner and " * a.get("adaptive", 0)
     return (
-        f"Effects of treatment on {a['outcome']}, as {scale}, by {method}{controls}. They rest on "
-        f"{a['decisions']:,} available decisions.{left_out} Standard errors have the small-sample "
-        f"correction, and intervals use {a['df']} degrees of freedom."
+        f"Effects of treatment on {a['outcome']}{later}, as {scale}, by {method}{controls}. They "
+        f"rest on {a['decisions']:,} available decisions.{left_out} Standard errors {adaptive}have "
+        f"the small-sample correction, and intervals use {a['df']} degrees of freedom."
+    )
+
+
+def off_policy(summary: Summary) -> str:
+    rows = [row for row in summary["off_policy"]["policies"] if row["agrees"] is not None]
+    others = ", ".join(f"“{row['policy']}”" for row in rows if not row["agrees"])
+    return (
+        f"For {sum(row['agrees'] for row in rows)} of {len(rows)} fixed policies, the twin's "
+        f"immediate gain in {summary['off_policy']['goal']} lies inside the 95% interval that the "
+        f"data give without a twin.{f' It does NOT for {others}.' * bool(others)}"
     )
 
 

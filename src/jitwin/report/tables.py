@@ -75,6 +75,27 @@ def effects(summary: Summary) -> Table:
     return Table(["Term", "Effect", "SE", "95% interval", "p"], rows)
 
 
+def off_policy(summary: Summary) -> Table:
+    def interval(own: dict[str, float] | None) -> str:
+        ends = own and [number(own[key]) for key in ("mean", "low", "high")]
+        return "{} ({} to {})".format(*ends) if ends else "no overlap"
+
+    rows = [
+        [
+            row["policy"],
+            interval(row["weighted"]),
+            interval(row["doubly_robust"]),
+            number(row["twin"]),
+            {True: "yes", False: "NO", None: "n/a"}[row["agrees"]],
+            f"{row['effective_decisions']:,.0f} of {row['decisions']:,}",
+            f"{row['largest_weight']:.1f}",
+        ]
+        for row in summary["off_policy"]["policies"]
+    ]
+    header = ["Policy", "Weighted", "Doubly robust", "Twin", "Agrees", "Effective decisions"]
+    return Table([*header, "Top weight"], rows)
+
+
 def families(summary: Summary) -> Table:
     rows = [[row["name"], row["role"], row["family"]] for row in summary["twin"]["variables"]]
     return Table(["Variable", "Role", "Model"], rows, 3)
@@ -121,6 +142,7 @@ def statistics(summary: Summary) -> Table:
 def ranking(summary: Summary) -> Table:
     goal = goal_format(summary)
     doses_differ = summary["trial"]["has_untreated"]
+    some_leave = any(row["retention"] < 1 for row in in_base(summary["results"]))
     worst = {row["policy"]: row["regret"] for row in summary["worst_regret"]}
     rows = [
         [
@@ -129,6 +151,7 @@ def ranking(summary: Summary) -> Table:
             goal(row["p25"]),
             goal(row["early"]),
             *[f"{row['treatments_per_day']:.2f}"] * doses_differ,
+            *[percent(row["retention"])] * some_leave,
             percent(row["worse_off"]),
             percent(row["chance_best"]),
             goal(worst[row["policy"]]),
@@ -137,7 +160,9 @@ def ranking(summary: Summary) -> Table:
     ]
     early = f"First {counted(summary['trial']['early_days'], 'day')}"
     header = ["Policy", "Mean goal", "25th percentile", early, *["Treatments a day"] * doses_differ]
-    return Table([*header, "Worse off", "Chance best", "Worst regret"], rows)
+    return Table(
+        [*header, *["Stay"] * some_leave, "Worse off", "Chance best", "Worst regret"], rows
+    )
 
 
 def differences(summary: Summary) -> Table:

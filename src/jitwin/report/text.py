@@ -8,7 +8,7 @@ import rich.box
 import rich.table
 from rich.console import Console
 
-from jitwin.report import sentences, simulator, tables, trust
+from jitwin.report import power, sentences, simulator, tables, trust
 from jitwin.study.summary import Summary
 
 Block = str | tables.Table
@@ -56,6 +56,10 @@ def study_blocks(summary: Summary) -> Iterator[Block]:
             yield tables.held_out(summary)
         if "verdict" not in summary:
             yield tables.statistics(summary) if is_fitted else simulator.checks(summary)
+    if summary.get("off_policy", {}).get("policies"):
+        yield sentences.off_policy(summary)
+        if "verdict" not in summary:
+            yield tables.off_policy(summary)
     if "trial" in summary:
         yield sentences.trial(summary)
         if checking:
@@ -72,6 +76,10 @@ def study_blocks(summary: Summary) -> Iterator[Block]:
         yield summary["verdict"]["text"]
         if warning := summary["twin"].get("warning"):
             yield warning
+    if "power" in summary:
+        yield power.method(summary)
+        yield power.overview(summary)
+        yield from power.findings(summary)
     if "tuning" in summary:
         yield sentences.search(summary)
         for tuned in summary["tuning"]["policies"]:

@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from functools import partial
 
 from jitwin.core.contracts import Twin
-from jitwin.core.engine import Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import Plan
 from jitwin.core.errors import JitwinError, place, suggest
 from jitwin.core.expressions import Expression
+from jitwin.evaluation.checker import check_policy
 from jitwin.evaluation.pretraining import PEOPLE, pretrain
 from jitwin.policies.base import PolicySettings
 from jitwin.policies.dqn import DQN, DQNSettings
 from jitwin.policies.guard import ExpressionGuard
+from jitwin.policies.own import OwnPolicySettings
+from jitwin.policies.plain import Hosted
 from jitwin.policies.saved import with_saved_network
 from jitwin.study.inputs import Study
 
@@ -47,7 +51,12 @@ def untrained(study: Study, policies: Policies) -> list[Decider]:
                     policy = with_saved_network(policy, path, study.layout, allow)
                 elif settings.pretrain:
                     policy = policy.replace(training=_training(study, settings))
-        deciders.append(Decider(policy=policy, guards=guards))
+            if isinstance(settings, OwnPolicySettings) and not isinstance(policy, Hosted):
+                twin = study.built_in.build() if study.built_in else None
+                check = partial(check_policy, policy, study.layout, twin)
+                list(study.workers.map("Checking the policy", [check]))
+        routine = study.settings.conditions.routine_of(settings)
+        deciders.append(Decider(policy=policy, guards=guards, routine=routine))
     return deciders
 
 

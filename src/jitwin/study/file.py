@@ -10,8 +10,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
+from jitwin.core.contracts import Policy, Twin
 from jitwin.core.errors import JitwinError
 from jitwin.core.settings import Settings
+from jitwin.core.users_code import Given, module_of
+from jitwin.policies.plain import PlainPolicy
 from jitwin.study.schema import StudySettings
 
 StudySource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -33,6 +36,7 @@ class StudyFile:
 
 
 def read_study(source: StudySource, overrides: Overrides = ()) -> StudyFile:
+    module_of.cache_clear()  # Each study runs its users' files anew, and once.
     return StudyFile(*read_settings(StudySettings, source, overrides, "the study"))
 
 
@@ -47,7 +51,7 @@ def read_settings(
         written, folder, label = _read_toml(path, label), path.parent, path.name
     changes = overrides.items() if isinstance(overrides, Mapping) else map(_split, overrides)
     for key, value in changes:
-        _override(written, key, _plain(value))
+        _override(written, key, _plain(value, key.rpartition(".")[2]))
     try:
         return kind.model_validate(written, context=folder), folder, written
     except ValidationError as error:
@@ -78,16 +82,21 @@ def _read_toml(path: Path, label: str) -> dict[str, Any]:
         raise JitwinError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
-def _plain(value: Any) -> Any:
-    """A copy made of what TOML can hold, with paths as text and keys set to None left out."""
+def _plain(value: Any, key: str = "use") -> Any:
+    """A copy made of what TOML can hold, with paths as text and keys set to None left out.
 
-    def convert(other: Any) -> Any:
-        return other.tolist() if hasattr(other, "tolist") else str(other)
-
-    def without_none(table: dict[str, Any]) -> dict[str, Any]:
-        return {key: item for key, item in table.items() if item is not None}
-
-    return json.loads(json.dumps(value, default=convert), object_hook=without_none)
+    A twin or a policy becomes the `use` of a table.
+    """
+    kind = value if isinstance(value, type) else type(value)
+    if issubclass(kind, Twin | Policy | PlainPolicy):
+        return Given(value) if key == "use" else {"use": Given(value)}
+    if isinstance(value, Mapping):
+        return {str(k): _plain(item, k) for k, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return value if isinstance(value, int | float | str | None) else str(value)
 
 
 def _split(text: str) -> tuple[str, Any]:

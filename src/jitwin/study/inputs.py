@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from jitwin.analysis.effects import AnalysisSettings, analyze
+from jitwin.analysis.design import AnalysisSettings
+from jitwin.analysis.effects import analyze
 from jitwin.core.contracts import Guard, Layout
-from jitwin.core.engine import REPLICATES_PER_DRAW, Decider, Plan
+from jitwin.core.decider import Decider
+from jitwin.core.engine import REPLICATES_PER_DRAW, Plan
 from jitwin.core.errors import JitwinError, place, suggest
 from jitwin.core.expressions import Expression, quoted
 from jitwin.core.workers import Workers
 from jitwin.data.reading import read_table
 from jitwin.data.source import read_source
 from jitwin.data.table import TrialTable
+from jitwin.evaluation.checker import check_twin
 from jitwin.evaluation.evidence import as_in_the_data
 from jitwin.evaluation.statistics import Measures
 from jitwin.evaluation.tables import simulate_table
@@ -34,6 +37,7 @@ from jitwin.twins.fitted.graph import Graph, read_graph
 from jitwin.twins.fitted.latent import completed
 from jitwin.twins.fitted.settings import TwinSettings
 from jitwin.twins.fitted.store import load_twin
+from jitwin.twins.own import OwnTwinSettings
 
 _MARGIN = 0.01
 """The default margin, in standard deviations of the goal at one decision."""
@@ -119,7 +123,13 @@ class Study:
     @cached_property
     def layout(self) -> Layout:
         if self.built_in:
-            return self.built_in.build().layout
+            with place("twin"):
+                twin = self.built_in.build()
+                if isinstance(self.built_in, OwnTwinSettings):
+                    list(
+                        self.workers.map("Checking the twin", [functools.partial(check_twin, twin)])
+                    )
+            return twin.layout
         if self.fitting.path is None:
             layout = self.graph.arranged(self.table.layout)
         else:
@@ -175,7 +185,7 @@ class Study:
     @cached_property
     def goal(self) -> Expression:
         layout = self.layout
-        goal = self.settings.trial.goal or Expression(quoted(self._first_outcome))
+        goal = self.settings.trial.goal or Expression(quoted(self.first_outcome))
         with place("trial.goal"):
             goal.require(layout.after_action)
             if not set(goal.names) & {*layout.outcomes, *layout.unreportable}:
@@ -187,7 +197,7 @@ class Study:
         """What real data can be held against: the goal, unless it reads something unmeasured."""
         if set(self.goal.names) <= set(self.table.layout.after_action):
             return self.goal
-        return Expression(quoted(self._first_outcome))
+        return Expression(quoted(self.first_outcome))
 
     def measures(self, table: TrialTable) -> Measures:
         controls = self.settings.analysis.controls if self.settings.analysis else ()
@@ -195,8 +205,12 @@ class Study:
 
     @cached_property
     def plan(self) -> Plan:
+        """Without the trial's conditions, which have no bearing on the twin."""
         trial, (participants, days) = self.settings.trial, self._usual_size
         plan = Plan(trial.participants or participants, trial.days or days, self.goal, trial.seed)
+        if self.built_in:
+            with place("trial.days"):
+                self.built_in.require_days(plan.days)
         if (period := self.layout.period_of(self.goal)) and plan.days % period:
             raise JitwinError(
                 f"trial.days: the goal is weekly, so give whole weeks, not {plan.days}."
@@ -211,8 +225,13 @@ class Study:
         return plan
 
     @cached_property
+    def coming(self) -> Plan:
+        """With them."""
+        return dataclasses.replace(self.plan, conditions=self.settings.conditions.build())
+
+    @cached_property
     def margin(self) -> float:
-        earlier = self._earlier_trial
+        earlier = self.earlier_trial
         with place("trial.goal"):
             goal = earlier.evaluate(self.goal)
             if len(np.unique(goal[~np.isnan(goal)])) < 2:
@@ -236,7 +255,12 @@ class Study:
                 f"guards.{min(taken)}: the twin has a guard of that name. Rename yours."
             )
         layout, written = self.layout, {name: g.allow for name, g in self.settings.guards.items()}
-        for name, guard in {**own, **written}.items():
+        budgets = self.settings.conditions.budgets(layout)
+        for name, guard in {
+            **own,
+            **{f"conditions.{k}": budgets[k] for k in budgets},
+            **written,
+        }.items():
             with place(f"guards.{name}"):
                 guards[name] = guard if isinstance(guard, Guard) else guard_of(guard, layout)
         return guards
@@ -247,25 +271,25 @@ class Study:
 
     @property
     def twins_own_guards(self) -> tuple[Guard, ...]:
-        return self.guards[: len(self.guards) - len(self.settings.guards)]
+        return self.guards[: len(self.built_in.guards())] if self.built_in else ()
 
     @cached_property
     def briefing(self) -> Briefing:
-        earlier = self._earlier_trial
-        sample = earlier.take(earlier["available"] == 1).evaluate
         known = self.built_in.briefing() if self.built_in else {}
         if not self.built_in and self.fitting.hold_out:
-            known["held_out_effect"] = self._held_out_effect
-        return Briefing(self.layout, self.goal, sample, **known)
+            known = {"held_out": self.split[1], "held_out_effect": self._held_out_effect}
+        return Briefing(self.layout, self.goal, self.earlier_trial, self.plan.days, **known)
 
     def _held_out_effect(self, reward: Expression) -> tuple[float, float]:
         held = self.split[1]
         assert held is not None
-        [effect] = analyze(held, AnalysisSettings(outcome=reward, method="wcls")).effects
+        [effect] = analyze(
+            held, AnalysisSettings(outcome=reward, method="wcls", arms="any")
+        ).effects
         return effect.estimate, effect.se
 
     @property
-    def _first_outcome(self) -> str:
+    def first_outcome(self) -> str:
         """As listed, whatever order a graph draws them in."""
         if self.settings.data:
             return self.table.layout.outcomes[0]
@@ -281,7 +305,7 @@ class Study:
         return self.fitted.participants, int(self.fitted.best.calendar.last_day) + 1
 
     @cached_property
-    def _earlier_trial(self) -> TrialTable:
+    def earlier_trial(self) -> TrialTable:
         """What sets the scale of priors and of the margin: the data, or else a simulated pilot."""
         if self.settings.data and set(self.layout.context) == set(self.table.layout.context):
             return self.split[1] or self.table

@@ -4,27 +4,33 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 
-from jitwin.analysis.effects import AnalysisSettings
+from jitwin.analysis.design import AnalysisSettings
 from jitwin.core.errors import suggest
 from jitwin.core.settings import Formula, Settings
+from jitwin.core.users_code import is_users
 from jitwin.data.roles import Roles
 from jitwin.data.schedule import MAX_DAYS
 from jitwin.evaluation.conditions import Expectation, Matching
+from jitwin.evaluation.power import PowerSettings
 from jitwin.evaluation.sweeps import expanded
 from jitwin.evaluation.target import TargetSettings
 from jitwin.evaluation.tuning import TuneSettings
 from jitwin.policies.catalog import AnyPolicy
 from jitwin.policies.guard import GuardSettings
+from jitwin.study.conditions import ConditionsSettings
 from jitwin.twins.base import MAX_PARTICIPANTS, BuiltInSettings, VariantKeys
 from jitwin.twins.fitted.graph import NodeSettings
 from jitwin.twins.fitted.settings import TwinSettings
 from jitwin.twins.glucose.settings import GlucoseSettings
 from jitwin.twins.lifestyle.settings import LifestyleSettings
+from jitwin.twins.own import OwnTwinSettings
+from jitwin.twins.stepcount.settings import StepCountSettings
 
 TWINS: dict[str, type[TwinSettings | BuiltInSettings]] = {
     "fitted": TwinSettings,
     "lifestyle": LifestyleSettings,
     "glucose": GlucoseSettings,
+    "stepcount": StepCountSettings,
 }
 Participants = Annotated[int, Field(ge=1, le=MAX_PARTICIPANTS)]
 
@@ -58,16 +64,20 @@ class StudySettings(Settings):
     expect: dict[str, Expectation] = Field(default_factory=dict, max_length=50)
     card: CardSettings = CardSettings()
     trial: TrialSettings = TrialSettings()
+    conditions: ConditionsSettings = ConditionsSettings()
     policies: dict[str, AnyPolicy] = Field(default_factory=dict, max_length=100)
     guards: dict[str, GuardSettings] = Field(default_factory=dict, max_length=100)
     variants: dict[str, VariantKeys] = Field(default_factory=dict, max_length=100)
     tune: TuneSettings = TuneSettings()
+    power: PowerSettings = PowerSettings()
 
     @field_validator("twin", mode="plain")
     @classmethod
     def _twin_by_use(cls, table: Any, info: ValidationInfo) -> TwinSettings | BuiltInSettings:
-        use = str(table.get("use", "fitted")) if isinstance(table, dict) else "fitted"
-        if use not in TWINS:
+        use = table.get("use", "fitted") if isinstance(table, dict) else "fitted"
+        if is_users(use):
+            return OwnTwinSettings.model_validate(table, context=info.context)
+        if (use := str(use)) not in TWINS:
             raise ValueError(f"there is no twin '{use}'. {suggest(use, TWINS)}")
         return TWINS[use].model_validate(table, context=info.context)
 
@@ -84,15 +94,13 @@ class StudySettings(Settings):
         if isinstance(self.twin, BuiltInSettings):
             if given := self.model_fields_set & {"graph", "target", "matching", "expect", "card"}:
                 raise ValueError(f"[{min(given)}] is for a fitted twin, and this one is built in.")
-            if self.data or self.analysis:
-                raise ValueError(
-                    "a built-in twin takes no [data] or [analysis]. Give them a study of their own."
-                )
+            if self.data:
+                raise ValueError("only a fitted twin takes [data]. Give it a study of its own.")
             return self
         if self.data is None and self.twin.path is None:
             raise ValueError(
                 "a study needs a [data] table, or in [twin] the path of a saved twin or "
-                'use = "lifestyle" or "glucose".'
+                'use = "lifestyle", "glucose" or "stepcount".'
             )
         if self.twin.path and (self.graph or self.target or self.expect):
             raise ValueError(

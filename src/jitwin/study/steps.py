@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from jitwin.analysis.effects import AnalysisSettings, analyze
+from jitwin.analysis.design import AnalysisSettings
+from jitwin.analysis.effects import analyze
 from jitwin.core.errors import JitwinError, place
 from jitwin.evaluation.comparison import compare, further_measures, learning_curves
 from jitwin.evaluation.evidence import Evidence
+from jitwin.evaluation.learning import retraced
+from jitwin.evaluation.off_policy import against_the_data
 from jitwin.evaluation.scores import batches, plan_of, score
 from jitwin.evaluation.sweeps import expanded, leaders
 from jitwin.evaluation.tables import simulate_frame
@@ -21,6 +24,7 @@ from jitwin.evaluation.validation import validate, validate_built_in
 from jitwin.policies.dqn import DQN
 from jitwin.policies.saved import policy_to_bytes
 from jitwin.study import deciders
+from jitwin.study.conditions import describe_routine
 from jitwin.study.inputs import Study
 from jitwin.twins.base import BASE
 from jitwin.twins.fitted.card import describe_twin
@@ -37,8 +41,8 @@ class Part(NamedTuple):
 
 def check(study: Study) -> Part:
     """Build everything that is quick to build, so that mistakes show before the long steps."""
-    plan, trial = study.plan, study.settings.trial
-    policies = [d.policy for d in deciders.untrained(study, deciders.listed(study))]
+    plan, trial, layout = study.coming, study.settings.trial, study.layout
+    built = deciders.untrained(study, deciders.listed(study))
     content = {
         "participants": plan.participants,
         "days": plan.days,
@@ -51,12 +55,15 @@ def check(study: Study) -> Part:
         "policies": [
             {
                 "name": name,
-                "description": policy.describe(study.layout),
-                "advantages": policy.advantages(study.layout),
-                "deployable": policy.deployable,
+                "description": own.policy.describe(layout)
+                + describe_routine(own.routine, own.policy.learns, plan.conditions, layout),
+                "advantages": own.policy.advantages(layout),
+                "deployable": own.policy.deployable,
+                "written_out": settings.written_out(study.briefing),
             }
-            for name, policy in zip(study.settings.policies, policies, strict=True)
+            for (name, settings), own in zip(study.settings.policies.items(), built, strict=True)
         ],
+        "conditions": study.settings.conditions.describe(),
         "guards": [{"name": n, "allow": g.describe()} for n, g in study.named_guards.items()],
         "variants": list(study.settings.variants),
         "has_untreated": study.layout.has_untreated,
@@ -101,7 +108,15 @@ def data(study: Study) -> Part:
 
 def effects(study: Study) -> Part:
     settings, roles = study.settings.analysis or AnalysisSettings(), study.settings.data
-    analysis = asdict(analyze(study.table, settings, roles.after_decision if roles else ()))
+    table, learning = study.table, None
+    if settings.policy:
+        with place("analysis.policy"):
+            [decider] = deciders.untrained(study, deciders.listed(study, settings.policy))
+            if "arrived_on" not in table.columns:
+                delay = study.settings.conditions.delay_days
+                table = table.with_columns(arrived_on=table["day"] + delay)
+            learning = retraced(decider, table)
+    analysis = asdict(analyze(table, settings, roles.after_decision if roles else (), learning))
     return Part({"effects": analysis.pop("effects"), "analysis": analysis}, _about_data(study))
 
 
@@ -162,6 +177,18 @@ def validation(study: Study) -> Part:
     return Part({"validation": content}, about_goal(study))
 
 
+def off_policy(study: Study) -> Part:
+    """Of the policies that do not learn. It needs real treatments, and a goal at each decision."""
+    rows, goal = [], study.measured_goal
+    if study.settings.policies and study.table.treated.any() and not study.layout.period_of(goal):
+        built = deciders.untrained(study, deciders.listed(study))
+        named = dict(zip(study.settings.policies, built, strict=True))
+        twin, seed = study.settled.base.twin(), study.plan.seed
+        job = functools.partial(against_the_data, study.split[0], twin, named, goal, seed)
+        [rows] = study.workers.map("Checking the policies against the data", [job])
+    return Part({"off_policy": {"goal": str(goal), "policies": rows}}, about_goal(study))
+
+
 def require_comparable(study: Study) -> None:
     if not study.settings.policies:
         raise JitwinError('there are no policies. Add some, such as [policies.a] use = "thompson".')
@@ -178,7 +205,7 @@ def comparison(study: Study) -> Part:
     scores = score(
         study.variants,
         ready,
-        study.plan,
+        study.coming,
         content["trial"]["replicates"],
         content["trial"]["early_days"],
         study.workers,
@@ -205,7 +232,7 @@ def comparison(study: Study) -> Part:
 def simulated_frames(study: Study, policy: str, variant: str) -> Iterator[pl.DataFrame]:
     """The trial table of every replicate, a few replicates at a time."""
     settings, chosen = deciders.listed(study, policy), study.variant(variant)
-    plan, slots = plan_of(chosen, study.plan), study.layout.slots
+    plan, slots = plan_of(chosen, study.coming), study.layout.slots
     if plan.participants * plan.days * slots > _MAX_TRIAL_ROWS:
         raise JitwinError(f"one replicate's table may have at most {_MAX_TRIAL_ROWS:,} rows.")
     [decider] = deciders.ready(study, settings)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import pydantic_core
 
 from jitwin.core.errors import JitwinError
+from jitwin.core.users_code import Given
 from jitwin.study.file import StudyFile
 from jitwin.study.steps import Part
 
@@ -76,10 +77,11 @@ def read_summary(folder: Path, kind: str = _KIND) -> Summary:
 
 def _plain(summary: Summary) -> Summary:
     """With lists and plain numbers for NumPy's, and null for NaN."""
-    text = pydantic_core.to_json(
-        summary, inf_nan_mode="null", fallback=lambda value: value.tolist()
-    )
-    return json.loads(text)
+
+    def plain(value: Any) -> Any:
+        return str(value) if isinstance(value, Given) else value.tolist()
+
+    return json.loads(pydantic_core.to_json(summary, inf_nan_mode="null", fallback=plain))
 
 
 def _with_warning(summary: Summary) -> Summary:

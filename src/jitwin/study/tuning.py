@@ -67,7 +67,7 @@ def _tune(study: Study, name: str, candidates: Candidates) -> dict[str, Any]:
     with place(f"tune.policies.{name}"):
         built = deciders.ready(study, {label: own for label, (_, own) in candidates.items()})
     tried = search(
-        built, [v.twin for v in variants], study.plan, study.settings.tune, study.workers
+        built, [v.twin for v in variants], study.coming, study.settings.tune, study.workers
     )
     if tried[0]["failure"]:
         raise JitwinError(f"policies.{name}: {tried[0]['failure']}")
@@ -81,7 +81,7 @@ def _tune(study: Study, name: str, candidates: Candidates) -> dict[str, Any]:
     pair = {name: built[0], f"{name}, tuned": built[order[0]]}
     final = []
     for variant, own in score(
-        variants, pair, study.plan, study.replicates, 1, study.workers
+        variants, pair, study.coming, study.replicates, 1, study.workers
     ).items():
         written, best = own.metrics[..., 0].T
         gain = estimate(best - written, variants[0].twin.is_uncertain)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import Field
 
 from jitwin.core.contracts import Guard, Twin
-from jitwin.core.errors import JitwinError
+from jitwin.core.errors import JitwinError, place
 from jitwin.core.expressions import Expression
 from jitwin.core.settings import Settings
 from jitwin.data.table import TrialTable
@@ -90,6 +90,9 @@ class BuiltInSettings(Settings, ABC):
     def check(self, table: TrialTable) -> list[Check]:
         """Tests of a simulated trial of random actions."""
 
+    def require_days(self, days: int) -> None:
+        """Refuse a trial that is longer than the twin can be."""
+
     def card(self) -> dict[str, Any]:
         """What the report needs to know beyond the variants and the assumptions."""
         return {"use": self.use}
@@ -113,7 +116,7 @@ class BuiltInSettings(Settings, ABC):
         for name, keys in (added | dict(users)).items():
             changes = keys.model_dump(exclude_unset=True, exclude={"participants"})
             own = self.model_copy(update=changes)
-            variants.append(
-                Variant(name, own.build(), name == BASE, own.describe(), keys.participants)
-            )
+            with place(f"variants.{name}"):
+                twin = own.build()
+            variants.append(Variant(name, twin, name == BASE, own.describe(), keys.participants))
         return variants

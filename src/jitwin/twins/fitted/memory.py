@@ -36,7 +36,7 @@ class Memory(NamedTuple):
         for name, coding in codings.items():
             past = self.histories[name].terms(coding, in_part)
             if name == ACTION:
-                terms[LOAD] = past[DELAYED[1]] - calendar.usual_load
+                terms[LOAD] = calendar.load(past[DELAYED[1]])
             if name in self.lookbacks:
                 past |= self.lookbacks[name].before(clock.day)
             terms |= _scaled(past, name, scale)

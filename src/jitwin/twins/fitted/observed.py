@@ -36,11 +36,13 @@ class Observed(NamedTuple):
 
 def calendar_of(table: TrialTable) -> Calendar:
     days = len(np.unique(table["participant"] * table.days + table["day"]))
-    return Calendar(
+    calendar = Calendar(
         slots=table.layout.slots,
         last_day=float(table.days - 1),
         dose_per_day=float(max(table.treated.sum(), 1) / days),
     )
+    loads = delayed_terms(table, calendar, table.treated)[LOAD]
+    return calendar.replace(load_reach=max(float(np.quantile(loads, 0.99)), 0.0))
 
 
 def time_terms(table: TrialTable, calendar: Calendar, follows_dose: bool) -> dict[str, Array]:
@@ -52,7 +54,7 @@ def time_terms(table: TrialTable, calendar: Calendar, follows_dose: bool) -> dic
 def delayed_terms(table: TrialTable, calendar: Calendar, actions: Array) -> dict[str, Array]:
     history = _history(table, TREATMENTS, calendar, 1.0 * actions)
     return {name: history[name] for name in DELAYED} | {
-        LOAD: history[DELAYED[1]] - calendar.usual_load
+        LOAD: calendar.load(history[DELAYED[1]])
     }
 
 
@@ -68,7 +70,7 @@ def all_terms(
         table["action"], arm_shares
     )
     recent = terms[DELAYED[1]]
-    terms[LOAD_AFTER] = terms[LOAD] + calendar.recency * (table.treated - recent)
+    terms[LOAD_AFTER] = recent + calendar.recency * (table.treated - recent) - calendar.usual_load
     for coding, own in [*observed, (TREATMENTS, Observed(table.treated, {}, {}))]:
         terms |= own.signals | own.history
         if kinds := lookbacks.get(coding.name):

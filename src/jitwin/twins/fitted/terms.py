@@ -21,7 +21,7 @@ ACTION = "action"
 LOAD = "(load)"
 """The recent share of decisions that were treated, less the usual one in the data."""
 LOAD_AFTER = "(load after)"
-"""The same, counting the decision just made."""
+"""The same, counting the decision just made, and without levelling off."""
 
 Changes = Literal["decision", "day", "week", "never"]
 PACES: tuple[Changes, ...] = ("decision", "day", "week", "never")
@@ -41,6 +41,8 @@ class Calendar(Tree):
     dose_per_day: float
     trend_reach: float = 0.0
     """How much further trends may go after that day, as a share of their change over the data."""
+    load_reach: float = 0.0
+    """The most that the load rose above the usual one in the data. With 0 it has no bound."""
 
     @property
     def recency(self) -> float:
@@ -50,6 +52,12 @@ class Calendar(Tree):
     @property
     def usual_load(self) -> float:
         return self.dose_per_day / self.slots
+
+    def load(self, recent: Array) -> Array:
+        """From the recent share of decisions treated. It levels off where the data end."""
+        xp, load = namespace(recent, self.load_reach), recent - self.usual_load
+        held = self.load_reach * xp.tanh(load / xp.maximum(self.load_reach, 1e-9))
+        return xp.where((load > 0) & (self.load_reach > 0), held, load)
 
     @property
     def parts(self) -> int:

@@ -64,7 +64,7 @@ class LowScreen(Guard):
         new = self.programme.evidence(rows.step.outcomes, rows.arrived)
         evidence = jax.tree.map(jnp.add, state.evidence, new)
         meals = state.meals + rows.arrived.sum(dtype=jnp.int32)
-        answers = jnp.array([rows.situation.context[name][-1] for name in ANSWERS])
+        answers = jnp.array([rows.situation.context[name][rows.newest] for name in ANSWERS])
         due = self.programme.batches(meals) > self.programme.batches(state.meals)
         safe = where_due(due, self._safe, (answers, evidence), state.safe)
         return Watch(evidence, meals, safe)

@@ -1,0 +1,1 @@
+"""Action-centred Bayesian linear Thompson sampling, and the published algorithms built on it."""
