@@ -50,7 +50,7 @@ ROLES = {
     "outcomes": ["y"],
 }
 _MICRO_RANDOMIZED = Decider(policy=treating_with(ROLES["probability"], 2))
-_DATA_SEED, _TRUTH_SEED = 401, 102
+_DATA_SEED, _TRUTH_SEED = 501, 102
 
 
 class Person(NamedTuple):

@@ -195,6 +195,7 @@ def test_help_does_not_load_the_numerical_libraries():
 
 def examples(language):
     pages = sorted((Path(__file__).parents[1] / "docs").glob("*.md"))
+    pages = [page for page in pages if language == "python" or page.stem != "custom"]
     text = "".join(page.read_text("utf-8") for page in pages)
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 

@@ -34,10 +34,11 @@ def test_thompson_matches_a_dense_posterior(pooling):
 
     p, action = past["probability_1"].to_numpy()[:, None], past["action"].to_numpy()[:, None]
     design = np.c_[features(past), p * features(past), (action - p) * features(past)]
-    reward = (past["y"].to_numpy() - policy.reward_centre) / policy.reward_scale
+    centre, scale = policy.usual_reward
+    reward, noise = (past["y"].to_numpy() - centre) / scale, policy.pooling.prior.noise_sd / scale
     prior = np.diag(np.array([1, 0.5, 0.25, 0.125, 0.25, 0.125]) ** -2.0)
-    covariance = np.linalg.inv(prior + design.T @ design / policy.noise_sd**2)
-    mean = covariance @ design.T @ reward / policy.noise_sd**2
+    covariance = np.linalg.inv(prior + design.T @ design / noise**2)
+    mean = covariance @ design.T @ reward / noise**2
     f = features(today)
     chance = stats.norm.cdf(f @ mean[4:] / np.sqrt(np.diag(f @ covariance[4:, 4:] @ f.T)))
     assert len(today) > 0

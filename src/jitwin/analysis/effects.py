@@ -10,6 +10,7 @@ from scipy import special
 from jitwin.analysis.adaptive import Learning, adjusted_scores
 from jitwin.analysis.design import AnalysisSettings, design_of
 from jitwin.analysis.estimators import Design, by_person, emee, wcls
+from jitwin.core.arrays import Array
 from jitwin.core.contracts import Layout
 from jitwin.core.errors import JitwinError, place
 from jitwin.core.expressions import Expression, quoted
@@ -25,6 +26,8 @@ class Effect:
     high: float
     p: float
     se_sandwich: float
+    se_ordinary: float
+    """As if no learner had pooled people."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Analysis:
     df: int
     effects: list[Effect]
     joint_p: float
-    """For "every one of the effects is zero"."""
+    """For "treatment has no effect, whatever the past". Each row's score then has a mean of 0 given
+    all that came before it, so this test needs no allowance for a learner."""
     lag: int
     weights_missing: bool
     adaptive: bool
@@ -75,20 +79,24 @@ def analyze(
         try:
             solution = emee(design) if use_emee else wcls(design)
             scores = by_person(design.participant, solution.scores, table.participants)
+            plain, corrected = solution.covariances(design.participant, scores)
+            ordinary = corrected[first:, first:]
             if learning:
                 by_row = np.zeros((len(table), scores.shape[1]))
                 by_row[rows] = solution.scores
                 scores = adjusted_scores(learning, by_row)
-            plain, corrected = solution.covariances(design.participant, scores)
+                plain, corrected = solution.covariances(design.participant, scores)
         except np.linalg.LinAlgError:
             raise JitwinError(
                 "the estimate does not converge. This happens when a binary outcome never occurs "
                 "in one arm or at one level of a term, or when a term varies for one person only."
             ) from None
 
-    estimates, corrected = solution.coefficients[first:], corrected[first:, first:]
-    variances = np.diag(corrected), np.diag(plain)[first:]
-    hotelling = estimates @ np.linalg.pinv(corrected, hermitian=True) @ estimates
+    estimates = solution.coefficients[first:]
+    variances = np.array([np.diag(own)[-len(names) :] for own in (corrected, plain, ordinary)])
+    sds = np.sqrt(variances[2]) + 1e-100
+    correlations, t = ordinary / sds / sds[:, None], estimates / sds
+    hotelling = t @ np.linalg.pinv(correlations, hermitian=True) @ t
     return Analysis(
         "emee" if use_emee else "wcls",
         str(outcome),
@@ -96,7 +104,7 @@ def analyze(
         len(design.outcome),
         left_out,
         df,
-        [_effect(*term, df) for term in zip(names, estimates, *variances, strict=True)],
+        [_effect(*term, df) for term in zip(names, estimates.tolist(), variances.T, strict=True)],
         float(special.fdtrc(len(names), df, hotelling * df / len(names) / (df + len(names) - 1))),
         settings.lag,
         settings.missing is not None,
@@ -104,15 +112,11 @@ def analyze(
     )
 
 
-def _effect(term: str, estimate: float, variance: float, plain: float, df: int) -> Effect:
-    se = np.sqrt(variance)
-    reach, p = (
-        special.stdtrit(df, 0.975) * se,
-        2 * special.stdtr(df, -abs(estimate) / se) if se else 0,
-    )
-    return Effect(
-        term, *map(float, [estimate, se, estimate - reach, estimate + reach, p, np.sqrt(plain)])
-    )
+def _effect(term: str, estimate: float, variances: Array, df: int) -> Effect:
+    se, *others = np.sqrt(variances).tolist()
+    reach = float(special.stdtrit(df, 0.975)) * se
+    p = float(2 * special.stdtr(df, -abs(estimate) / se)) if se else 0.0
+    return Effect(term, estimate, se, estimate - reach, estimate + reach, p, *others)
 
 
 def _term_names(design: Design, settings: AnalysisSettings, layout: Layout) -> list[str]:

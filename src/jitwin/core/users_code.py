@@ -102,7 +102,7 @@ def blamed(error: BaseException) -> str:
     """The error, with the last line of the user's own that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if not f.filename.startswith((*_LIBRARIES, "<string>", "<frozen"))]
-    where = f" in {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+    where = f" at line {own[-1].lineno}" if own else ""
     return f"{type(error).__name__}{where}: {str(error).strip().partition(chr(10))[0]}"
 
 

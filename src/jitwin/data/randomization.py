@@ -9,6 +9,8 @@ from jitwin.data.roles import Roles
 
 _CONTRADICTION = 4.5
 """Standard errors. An honest table goes past this about once in 70,000."""
+_ARM_SLACK = 0.05
+"""Real trials miss the planned split between treatments a little, as when one has no message."""
 
 
 def read_randomization(columns: Columns, roles: Roles) -> dict[str, Array]:
@@ -55,13 +57,29 @@ def _by_arm(columns: Columns, roles: Roles, available: Array, action: Array) -> 
     total = np.round(sum(arms), 12)
     columns.refuse((total > 1) | (np.min(arms, axis=0) < 0), "they add up to {value}.", total)
     for arm, chance in [*enumerate(arms, 1), (0, 1 - total)]:
-        if _contradicts((action == arm)[available], chance[available]):
+        if _contradicts((action == arm)[available], chance[available], _ARM_SLACK * (arm > 0)):
             evidence = _evidence((action == arm)[available], chance[available], f"got action {arm}")
             raise JitwinError(
                 f"the actions contradict them. {evidence} They start with action 1's."
             )
         columns.refuse((action == arm) & (chance == 0), f"action {arm} had a probability of 0.")
     return {"probability": total} | {f"probability_{k}": own for k, own in enumerate(arms, 1)}
+
+
+def uneven_arms(columns: dict[str, Array], actions: int) -> list[str]:
+    """A note on each treatment that was given more or less often than chance explains."""
+    available, notes = columns["available"] == 1, []
+    for arm in range(1, actions) if "probability_1" in columns else ():
+        given, chance = (
+            (columns["action"] == arm)[available],
+            columns[f"probability_{arm}"][available],
+        )
+        if _contradicts(given, chance):
+            notes.append(
+                f"Action {arm} was given at {given.mean():.1%} of available decisions, against a "
+                f"stated chance of {chance.mean():.1%}. If context caused that, it biases effects."
+            )
+    return notes
 
 
 def _of_treatment(columns: Columns, roles: Roles, available: Array, treated: Array) -> Array:
@@ -111,12 +129,13 @@ def _stated(columns: Columns, given: float | str | None, available: Array) -> Ar
     return values
 
 
-def _contradicts(treated: Array, chance: Array) -> bool:
+def _contradicts(treated: Array, chance: Array, slack: float = 0.0) -> bool:
     """Score tests of the treatment rate, and of how it follows the stated chance."""
     for weight in (np.ones_like(chance), np.round(chance - chance.mean(), 9)):
         spread = np.sqrt(np.sum(weight**2 * chance * (1 - chance)))
         # The largest weight is a continuity correction, for treatments that are rare.
-        if abs(weight @ (treated - chance)) > _CONTRADICTION * spread + np.abs(weight).max():
+        allowed = _CONTRADICTION * spread + np.abs(weight).max()
+        if abs(weight @ (treated - chance)) > max(allowed, slack * np.abs(weight).sum()):
             return True
     return False
 

@@ -8,7 +8,7 @@ import numpy as np
 from jitwin.core.contracts import Layout
 from jitwin.core.errors import JitwinError, place
 from jitwin.data.columns import Columns
-from jitwin.data.randomization import read_randomization
+from jitwin.data.randomization import read_randomization, uneven_arms
 from jitwin.data.roles import Roles
 from jitwin.data.schedule import read_schedule
 from jitwin.data.source import Source, frame_source, read_source
@@ -58,7 +58,7 @@ def read_table(roles: Roles, frame: Any = None, extra: Iterable[str] = ()) -> Tr
         {name: column[schedule.order] for name, column in table.items()},
         source.label,
         source.rows[schedule.order],
-        (*notes, *schedule.notes),
+        (*notes, *schedule.notes, *uneven_arms(table, roles.actions)),
     )
 
 

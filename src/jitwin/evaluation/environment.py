@@ -77,6 +77,9 @@ class TwinEnvironment(gymnasium.Env[np.ndarray, Any]):
         )
         terminated = layout.leaving_ends_rewards and not self._now.present
         truncated = bool(self._now.situation.clock.day >= self._plan.days)
+        info["outcomes"] = {
+            n: own for n, own in info["outcomes"].items() if not np.isnan(own).any()
+        }
         info["action_mask"] = np.int8(self.action_masks())
         return self._observation(), float(reward), terminated, truncated, info
 

@@ -13,7 +13,7 @@ _TOLERANCE = 1e-3
 """A table may have rounded its probabilities."""
 
 
-def can_retrace(decider: Decider) -> bool:
+def _can_retrace(decider: Decider) -> bool:
     policy = decider.policy
     return (
         isinstance(policy, Thompson)
@@ -26,7 +26,7 @@ def can_retrace(decider: Decider) -> bool:
 
 def retraced(decider: Decider, table: TrialTable) -> Learning:
     """It refuses a table whose probabilities the learner would not have given."""
-    if not can_retrace(decider):
+    if not _can_retrace(decider):
         raise JitwinError(
             'the adaptive sandwich needs Thompson sampling with pooling = "full", one treatment, '
             "limits inside 0 and 1, and no delayed effect."

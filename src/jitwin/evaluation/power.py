@@ -19,7 +19,6 @@ from jitwin.core.errors import JitwinError, place
 from jitwin.core.settings import Settings
 from jitwin.core.workers import Workers
 from jitwin.data.table import TrialTable
-from jitwin.evaluation.learning import can_retrace, retraced
 from jitwin.evaluation.scores import batches
 from jitwin.evaluation.tables import table_of
 from jitwin.twins.base import MAX_PARTICIPANTS
@@ -116,7 +115,6 @@ def power(
             "mean": goals[name][0].mean(),
             "treatments_per_day": goals[name][1].mean(),
             "randomizes": randomizes[name],
-            "variance": _variance(decider),
             "curves": {
                 effect: _curve(own, sizes, settings)
                 for effect, own in zip(twins, p[name], strict=True)
@@ -151,10 +149,6 @@ def _curve(p: Array, sizes: Sequence[int], settings: PowerSettings) -> dict[str,
     }
 
 
-def _variance(decider: Decider) -> str:
-    return "adaptive" if can_retrace(decider) else "ordinary"
-
-
 def _randomizes(twin: Twin, name: str, decider: Decider, plan: Plan) -> bool:
     with place(f"policies.{name}"):
         trial = run_trial(twin_for(twin, plan.seed, 0), decider, plan, 0, keep_rows=True)
@@ -176,14 +170,13 @@ def _trials(
             drawn = twin_for(twin, plan.seed, replicate)
             trial = run_trial(drawn, decider, plan, replicate, keep_rows=True)
             table = table_of(twin, plan, trial, replicate)
-            p.append([_p_value(table.first(size), decider, analysis) for size in work.sizes])
+            p.append([_p_value(table.first(size), analysis) for size in work.sizes])
         measures.append([trial.goal_by_day.mean(), trial.treatments_by_day.mean()])
     return np.array(p), np.array(measures)
 
 
-def _p_value(table: TrialTable, decider: Decider, analysis: AnalysisSettings) -> float:
+def _p_value(table: TrialTable, analysis: AnalysisSettings) -> float:
     try:
-        learning = retraced(decider, table) if can_retrace(decider) else None
-        return analyze(_randomized(table), analysis, learning=learning).joint_p
+        return analyze(_randomized(table), analysis).joint_p
     except JitwinError:
         return np.nan

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from jitwin.core.contracts import Guard
+from jitwin.core.contracts import Guard, Twin
 from jitwin.core.decider import Decider
 from jitwin.core.engine import Plan
 from jitwin.core.expressions import Expression
@@ -61,10 +61,9 @@ def validate(
 
 
 def validate_built_in(
-    settings: BuiltInSettings, guards: tuple[Guard, ...], goal: Expression, seed: int
+    settings: BuiltInSettings, twin: Twin, guards: tuple[Guard, ...], goal: Expression, seed: int
 ) -> dict[str, Any]:
     """There are no real data to forecast, so this tests the data that the twin generates."""
-    twin = settings.build()
     decider = Decider(policy=uniform(twin.layout.actions), guards=guards)
     plan = Plan(_CHECKED_PEOPLE, settings.size[1], goal, seed)
     checks = settings.check(simulate_table(twin, decider, plan, 0))

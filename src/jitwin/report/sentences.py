@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jitwin.report.tables import changes, counted, number
+from jitwin.report.tables import changes, counted, number, p_value
 from jitwin.study.summary import Summary
 
 
@@ -84,12 +84,15 @@ def analysis(summary: Summary) -> str:
     left_out += " The recorded outcomes are weighted to stand for the rest." * a.get(
         "weights_missing", 0
     )
+    joint = ""
+    if "joint_p" in a and (a["adaptive"] or len(summary["effects"]) > 1):
+        joint = f" The test of any effect at all gives a p of {p_value(a['joint_p'])}."
     later = f", {counted(a['lag'], 'decision')} later" if a.get("lag") else ""
     adaptive = "allow for the pooled learner and " * a.get("adaptive", 0)
     return (
         f"Effects of treatment on {a['outcome']}{later}, as {scale}, by {method}{controls}. They "
         f"rest on {a['decisions']:,} available decisions.{left_out} Standard errors {adaptive}have "
-        f"the small-sample correction, and intervals use {a['df']} degrees of freedom."
+        f"the small-sample correction, and intervals use {a['df']} degrees of freedom.{joint}"
     )
 
 

@@ -150,7 +150,12 @@ def twin(study: Study) -> Part:
 def validation(study: Study) -> Part:
     if study.built_in:
         job = functools.partial(
-            validate_built_in, study.built_in, study.twins_own_guards, study.goal, study.plan.seed
+            validate_built_in,
+            study.built_in,
+            study.variants[0].twin,
+            study.twins_own_guards,
+            study.goal,
+            study.plan.seed,
         )
         [checked] = study.workers.map("Checking the twin's data", [job])
         return Part({"validation": checked}, about_goal(study))

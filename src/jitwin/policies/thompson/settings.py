@@ -144,11 +144,12 @@ class ThompsonSettings(PolicySettings):
         reward: Expression,
         usual: tuple[float, float],
     ) -> Briefing:
+        briefing = briefing.knowing(recent.NAMES)
         if not any(name in recent.NAMES for expression in read for name in expression.names):
             return briefing
         table = briefing.earlier
         table = recent.remembered(table, table.evaluate(reward), self.memory, usual)
-        return briefing.knowing(recent.NAMES)._replace(earlier=table)
+        return briefing._replace(earlier=table)
 
     def _policy(self, briefing: Briefing) -> Thompson:
         assert self.reward and self.cost and self.usual_reward  # noqa: PT018

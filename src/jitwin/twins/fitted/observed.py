@@ -53,9 +53,7 @@ def time_terms(table: TrialTable, calendar: Calendar, follows_dose: bool) -> dic
 
 def delayed_terms(table: TrialTable, calendar: Calendar, actions: Array) -> dict[str, Array]:
     history = _history(table, TREATMENTS, calendar, 1.0 * actions)
-    return {name: history[name] for name in DELAYED} | {
-        LOAD: calendar.load(history[DELAYED[1]])
-    }
+    return {name: history[name] for name in DELAYED} | {LOAD: calendar.load(history[DELAYED[1]])}
 
 
 def all_terms(
