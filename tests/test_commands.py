@@ -210,10 +210,13 @@ def test_the_manuals_python_runs(tmp_path, monkeypatch):
 ON_LIFESTYLE = [text for text in examples("toml") if re.search("q_learning|constraints", text)]
 [ON_GLUCOSE] = [text for text in examples("toml") if 'use = "glucose"' in text]
 [ANSWERS] = [text for text in examples("toml") if "usual_grams" in text]
-ON_DATA = [text for text in examples("toml") if text not in (*ON_LIFESTYLE, ON_GLUCOSE, ANSWERS)]
+[ON_STEPS] = [text for text in examples("toml") if "stepcount" in text]
+ELSEWHERE = (*ON_LIFESTYLE, ON_GLUCOSE, ANSWERS, ON_STEPS)
+ON_DATA = [text for text in examples("toml") if text not in ELSEWHERE]
 
 
-def test_the_manuals_and_the_demos_glucose_toml_is_valid(tmp_path):
+def test_the_manuals_and_the_demos_other_toml_is_valid(tmp_path):
+    assert jitwin.check(tomllib.loads(ON_STEPS)).summary["trial"]["days"] == 51
     assert len(jitwin.check(tomllib.loads(ON_GLUCOSE)).summary["trial"]["guards"]) == 2
     assert len(jitwin.check(write_demo("glucose", tmp_path)).summary["trial"]["policies"]) == 12
     assert len(jitwin.glucose.advise([], tomllib.loads(ANSWERS)).batch) == 6
