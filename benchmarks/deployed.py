@@ -18,12 +18,12 @@ from jitwin.core.users_code import pickled
 from jitwin.core.workers import Workers
 from jitwin.custom import PlainPolicy
 from jitwin.evaluation.tables import simulate_table
-from jitwin.models.linear import Prior, Sums
-from jitwin.models.partial_pooling import Hierarchy
+from jitwin.models.linear import Prior
 from jitwin.policies.base import Briefing
 from jitwin.policies.catalog import POLICIES
 from jitwin.policies.fixed import uniform
 from jitwin.policies.plain import Hosted
+from jitwin.policies.thompson.pooling import Batch, Partly
 from jitwin.study.conditions import ConditionsSettings
 
 TWIN = World(effect=0.1, availability=1.0)
@@ -59,12 +59,26 @@ def trial(use, people=70, conditions=None):
 
 
 def partial_update(people, size=24):
-    """One posterior for everyone, with MiWaves' 24 coefficients."""
-    columns = np.random.default_rng(0).normal(size=(people, 60, size))
-    hierarchy = Hierarchy(Prior(np.zeros(size), np.ones(size), 1.0), 0.01 * np.eye(size))
-    sums = compiled(jax.vmap(Sums.of), ())(columns, columns[..., 0], columns[..., 0] < 9)
-    update = compiled(lambda own, sums: own.posterior(sums).people.last(8), ())
-    return milliseconds(partial(update, hierarchy, sums), 30)
+    """The mean of 14 nights' updates, two with empirical Bayes, for MiWaves' 24 coefficients."""
+    pooling = Partly(
+        prior=Prior(np.zeros(size), np.ones(size), 1.0),
+        size=8,
+        person_sd=np.full(size, 0.1),
+        correlated=False,
+        variances_every=7,
+    )
+    columns = np.random.default_rng(0).normal(size=(2, people, size))
+    batch = Batch(columns, columns[..., 0], np.ones((2, people), bool))
+
+    @partial(compiled, static=())
+    def fortnight(pooling, batch):
+        shared = pooling.start()
+        state = shared, jax.vmap(lambda: pooling.enrol(shared), axis_size=people)()
+        return jax.lax.fori_loop(0, 14, lambda _, old: pooling.update(*old, batch), state)[
+            1
+        ].effects
+
+    return milliseconds(partial(fortnight, pooling, batch), 4) / 14
 
 
 WORK = {

@@ -51,6 +51,7 @@ class PlainGreedy(PlainPolicy):
         known = ~np.isnan(rows["steps"])
         self.totals += np.bincount(rows["action"][known], rows["steps"][known], 2)
         self.counts += np.bincount(rows["action"][known], minlength=2)
+        return self
 
 
 def test_a_plain_policy_meets_the_same_luck_and_conditions(study):
@@ -91,6 +92,7 @@ def test_a_changed_file_or_global_value_is_never_stale(study):
         ("Greedy(Policy)", "Greedy", "should subclass Policy"),
         ('now["rested"]', 'now["rest"]', "policies.regress: KeyError at line 32: 'rest'"),
         ("np.where(gain > 0, 0.8, 0.2)", "np.ones((2, 3))", "It returned (2, 3)"),
+        ("jnp.where(known, steps, 0)", "steps", "learn(): rows that have not arrived"),
         ('noise["steps"]', 'noise["step"]', "twin: step(): KeyError at line 60"),
     ],
 )
@@ -151,6 +153,15 @@ def test_the_checker_explains_a_broken_policy(members, message):
 def test_the_checker_explains_a_broken_twin(members, message):
     with pytest.raises(jitwin.JitwinError, match=message):
         check_twin(broken(Linear, **members))
+
+
+def test_a_policy_that_reads_what_nobody_could_report_is_flagged():
+    class Cheats(Policy):
+        def decide(self, shared, personal, situation, allowed, noise):
+            return jnp.eye(4)[2 + jnp.int32(situation.context["context"])], ()
+
+    checked = jitwin.check({"twin": {"use": "stepcount"}, "policies": {"cheats": Cheats}})
+    assert "reads the true context" in checked.summary["trial"]["policies"][0]["advantages"][0]
 
 
 def test_tune_searches_a_users_settings(study):

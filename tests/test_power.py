@@ -1,10 +1,12 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
 import jitwin
+import worlds
 from inference import World, closed_form
 from jitwin.core.engine import Plan
 from jitwin.core.expressions import Expression
@@ -45,8 +47,24 @@ def test_power_follows_the_closed_form_and_the_winner_cannot_be_analysed(tmp_pat
     assert 20 < fixed["curves"]["declared"]["smallest_size"] < 30
     assert always["mean"] > pooled["mean"] > fixed["mean"]
     assert always["treatments_per_day"] == pytest.approx(1.6, abs=0.02)
-    assert "“always” randomizes nothing" in (tmp_path / "report.html").read_text("utf-8")
+    assert "“always” never gives every arm a chance" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
     assert result.power.shape == (18, 6)
+
+
+def test_a_daily_outcome_counts_for_all_of_its_decisions():
+    frame = worlds.World(people=30, days=20, effect=0.5).trial(0)
+    frame = frame.with_columns(pl.mean("y").over("id", "day"))
+    study = worlds.study({"fixed": POLICIES["fixed"]}, participants=12)
+    study["graph"] = {"y": {"every": "day", "parents": ["today action"]}}
+    study["power"] = {"participants": [12], "replicates": 40}
+    assert jitwin.power(study, data=frame).power.filter(effect="twin")["rejects"][0] > 0.6
+
+
+def test_the_report_says_why_an_analysis_failed():
+    said = jitwin.power(STUDY, overrides={"analysis.method": "emee", "power.replicates": 10})
+    assert "needs an outcome of 0 and 1" in " ".join(str(said).split())
 
 
 @given(st.floats(0.3, 0.6), st.floats(0.5, 0.9))
@@ -86,6 +104,7 @@ def test_a_declared_effect_has_its_size_on_the_analysed_scale(text):
         ({"analysis.outcome": "clip(y, 0, 1)"}, "no change in y moves"),
         ({"analysis.outcome": "y - x"}, "should read one outcome"),
         ({"analysis.controls": ["weather"]}, "in a simulated trial.*'weather'"),
+        ({"twin": {"use": "stepcount"}}, "far too easy"),
         ({"analysis.lag": 1}, "immediate"),
         ({"power.shape": "quadratic", "power.peak_day": 1}, "no such curve"),
         ({"power.policies": ["poled"]}, "Did you mean 'pooled'"),

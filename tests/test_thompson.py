@@ -54,7 +54,7 @@ def test_partial_pooling_matches_the_joint_form(seed, rank):
     rng = np.random.default_rng(seed)
     root, columns = rng.normal(size=(3, rank)), rng.normal(size=(5, 7, 3))
     hierarchy, rewards = Hierarchy(PRIOR, root @ root.T), rng.normal(size=(5, 7))
-    found = hierarchy.posterior(sums_of(columns, rewards)).people
+    found = hierarchy.posterior(sums_of(columns, rewards), 3).people
     for ours, dense in zip(found, joint(hierarchy, columns, rewards), strict=True):
         assert np.allclose(ours, dense, atol=1e-10)
 

@@ -49,7 +49,7 @@ def design_of(
     if settings.keep:
         rows = rows[np.nan_to_num(table.take(rows).evaluate(settings.keep)) != 0]
     table = table.take(rows)
-    chances, action = _arms(table, settings)
+    chances, action = arms_of(table, settings)
     if (certain := (chances <= 0).any(axis=1)).any():
         raise JitwinError(
             f"{table.where(int(np.argmax(certain)))}: the chance of treatment is 0 or 1 at an "
@@ -96,7 +96,7 @@ def design_of(
     return design, rows[complete], int(np.sum(~complete))
 
 
-def _arms(table: TrialTable, settings: AnalysisSettings) -> tuple[Array, Array]:
+def arms_of(table: TrialTable, settings: AnalysisSettings) -> tuple[Array, Array]:
     """Each arm's chance, and the arm taken. Arm 0 is no treatment."""
     if settings.arms == "each" and table.layout.actions > 2 and not table.has_arm_chances:
         raise JitwinError('arms = "each" needs each treatment\'s chance: set data.probabilities.')

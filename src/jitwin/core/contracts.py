@@ -147,7 +147,7 @@ class Twin(Tree, ABC):
 
     is_uncertain: ClassVar[bool] = False
     """Whether `draw` changes anything."""
-    records_reports: ClassVar[bool] = False
+    records_reports: ClassVar[bool] = True
     """Whether its trial tables hold the outcomes as `Step.reported` them."""
 
     @property

@@ -97,13 +97,40 @@ def _check_learning(policy: Policy, rows: Rows) -> None:
     after = _pair("learn()", _traced("learn()", policy, "learn", *before, rows, key))
     with place("learn()"):
         _require_alike("the shared and personal state", before, after)
-    after = jax.jit(type(policy).learn)(policy, *before, rows, key)
-    for old, new in zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True):
-        if jnp.issubdtype(new.dtype, jnp.floating) and np.isnan(new).all() > np.isnan(old).all():
+    received = jax.vmap(policy.receive, in_axes=(0, 1))(before[1], rows)
+    for where, old, new in [
+        ("receive()", before[1], received),
+        ("learn()", before, jax.jit(type(policy).learn)(policy, *before, rows, key)),
+    ]:
+        if _missing(new) > _missing(old):
             raise JitwinError(
-                "learn(): rows that have not arrived spoil its state. Their outcomes are NaN, so "
+                f"{where}: rows that have not arrived spoil its state. Their outcomes are NaN, so "
                 "leave them out with jnp.where(rows.arrived, ..., 0). Multiplying by 0 keeps a NaN."
             )
+
+
+def _missing(state: Any) -> int:
+    floats = (a for a in jax.tree.leaves(state) if jnp.issubdtype(jnp.result_type(a), jnp.floating))
+    return sum(int(np.isnan(array).sum()) for array in floats)
+
+
+def context_read(policy: Policy, layout: Layout) -> tuple[str, ...]:
+    """The context that its decisions or its notes depend on, found from its trace."""
+
+    def decide(values: list[Any], policy: Policy, clock: Clock, allowed: Any, luck: Noise) -> Any:
+        situation = Situation(clock, dict(zip(layout.context, values, strict=True)), allowed[0])
+        shared = policy.start(jax.random.key(0))
+        return policy.decide(shared, policy.enrol(shared), situation, allowed, luck)
+
+    given = Clock(0, 0, 0), np.ones(layout.actions, bool), _luck(policy.decision_noise)
+    with jax.enable_x64(True):
+        trace = jax.make_jaxpr(decide)([0.0] * len(layout.context), policy, *given).jaxpr
+    needed = set(map(id, trace.outvars))
+    for equation in reversed(trace.eqns):
+        if not needed.isdisjoint(map(id, equation.outvars)):
+            needed.update(map(id, equation.invars))
+    inputs = zip(layout.context, trace.invars, strict=False)
+    return tuple(name for name, variable in inputs if id(variable) in needed)
 
 
 def _check_fields(component: Any) -> None:

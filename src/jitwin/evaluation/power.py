@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy import special
 
-from jitwin.analysis.design import AnalysisSettings
+from jitwin.analysis.design import AnalysisSettings, arms_of
 from jitwin.analysis.effects import analyze
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Twin
@@ -20,7 +20,7 @@ from jitwin.core.settings import Settings
 from jitwin.core.workers import Workers
 from jitwin.data.table import TrialTable
 from jitwin.evaluation.scores import batches
-from jitwin.evaluation.tables import table_of
+from jitwin.evaluation.tables import simulate_table, table_of
 from jitwin.twins.base import MAX_PARTICIPANTS
 
 NULL, DECLARED, OWN = "none", "declared", "twin"
@@ -88,8 +88,9 @@ def power(
 ) -> list[dict[str, Any]]:
     """A row for each policy, with a curve for each of the `twins`."""
     sizes, slots, work = settings.sizes(plan.participants), twins[OWN].layout.slots, []
-    probes = [partial(_randomizes, twins[OWN], *named, plan) for named in deciders.items()]
-    randomizes = dict(zip(deciders, workers.map("Trying the policies", probes), strict=True))
+    probes = [partial(_probe, twins[OWN], *named, plan, analysis) for named in deciders.items()]
+    probed = dict(zip(deciders, workers.map("Trying the policies", probes), strict=True))
+    randomizes = {name: own["randomized_share"] > 0 for name, own in probed.items()}
     for name, decider in deciders.items():
         # Where people do not share a learner, a small trial is the first part of a large one.
         groups = [(size,) for size in sizes] if decider.policy.pools else [tuple(sizes)]
@@ -114,7 +115,7 @@ def power(
             "policy": name,
             "mean": goals[name][0].mean(),
             "treatments_per_day": goals[name][1].mean(),
-            "randomizes": randomizes[name],
+            **probed[name],
             "curves": {
                 effect: _curve(own, sizes, settings)
                 for effect, own in zip(twins, p[name], strict=True)
@@ -149,15 +150,31 @@ def _curve(p: Array, sizes: Sequence[int], settings: PowerSettings) -> dict[str,
     }
 
 
-def _randomizes(twin: Twin, name: str, decider: Decider, plan: Plan) -> bool:
+def _probe(
+    twin: Twin, name: str, decider: Decider, plan: Plan, analysis: AnalysisSettings
+) -> dict[str, Any]:
+    """In one trial: the share of available decisions that can be analysed, and any problem."""
     with place(f"policies.{name}"):
-        trial = run_trial(twin_for(twin, plan.seed, 0), decider, plan, 0, keep_rows=True)
-    return bool(_randomized(table_of(twin, plan, trial, 0))["available"].any())
+        table = simulate_table(twin, decider, plan, 0)
+    usable, problem = _analysable(table, analysis), None
+    try:
+        analyze(usable, analysis)
+    except JitwinError as error:
+        problem = str(error).removeprefix("analysis: ")
+    share = usable["available"].sum() / max(table["available"].sum(), 1)
+    return {"randomized_share": share, "problem": problem}
 
 
-def _randomized(table: TrialTable) -> TrialTable:
-    """Only a decision at which every action had a chance can show their effects."""
-    return table.with_columns(available=1.0 * (table.probabilities > 0).all(axis=1))
+def _analysable(table: TrialTable, analysis: AnalysisSettings) -> TrialTable:
+    """Only a decision at which every arm had a chance can show their effects.
+
+    A day's or a week's outcome stands in each of its rows, as in a real table.
+    """
+    columns = {"available": 1.0 * (arms_of(table, analysis)[0] > 0).all(axis=1)}
+    for name, days in table.layout.periods:
+        periods = table["participant"] * table.days + table["day"] // days
+        columns[name] = table[name][np.searchsorted(periods, periods, side="right") - 1]
+    return table.with_columns(**columns)
 
 
 def _trials(
@@ -177,6 +194,6 @@ def _trials(
 
 def _p_value(table: TrialTable, analysis: AnalysisSettings) -> float:
     try:
-        return analyze(_randomized(table), analysis).joint_p
+        return analyze(_analysable(table, analysis), analysis).joint_p
     except JitwinError:
         return np.nan

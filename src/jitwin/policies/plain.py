@@ -84,7 +84,8 @@ class Hosted(Policy):
     ) -> tuple[Array, State]:
         now = {"participant": noise[_WHO.name], **self._seen(situation)}
         chances = _call(self._asked, now, allowed[1:].any(), shared, self.layout.actions)
-        return chances, noise[_WHO.name]
+        untreated = jnp.arange(self.layout.actions) == 0
+        return jnp.where(allowed[1:].any(), chances, untreated), noise[_WHO.name]
 
     def learn(self, shared: State, personal: State, rows: Rows, key: Array) -> tuple[State, State]:
         decision, used = rows.decision, rows.arrived & rows.decision.eligible
@@ -93,8 +94,11 @@ class Hosted(Policy):
         columns |= {"participant": rows.note, **self._seen(rows.situation)}
         columns |= {"action": rows.step.delivered, "probability_of_action": taken}
         columns.setdefault("reward", self.reward(rows.values()))
-        done = _call(lambda policy, own: policy.learn(own), columns, used, shared, 1)
-        return shared + 1 + done.sum(), personal
+
+        def teach(policy: PlainPolicy, own: Columns) -> None:
+            policy.learn(own)
+
+        return shared + 1 + _call(teach, columns, used, shared, 1).sum(), personal
 
     def _seen(self, situation: Situation) -> dict[str, Array]:
         shown = (name for name in self.layout.context if name not in self.layout.unreportable)

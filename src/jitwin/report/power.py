@@ -68,7 +68,7 @@ def by_size(summary: Summary) -> Table:
         [row["policy"], title, *(_rate(row["curves"][effect], at) for at in sizes)]
         for row in p["policies"]
         for effect, title in titles(summary).items()
-        if row["randomizes"]
+        if row["randomized_share"]
     ]
     return Table(
         ["Policy", "Tests that reject", *(f"{size:,}" for size in p["participants"])], rows, 2
@@ -84,12 +84,18 @@ def findings(summary: Summary) -> Iterator[str]:
     reach = 3 * (p["level"] * (1 - p["level"]) / p["replicates"]) ** 0.5
     for row in p["policies"]:
         name, at = f"“{row['policy']}”", p["participants"].index(p["planned"])
-        if not row["randomizes"]:
-            yield f"{name} randomizes nothing, so its trial cannot be analysed."
-        elif (share := row["curves"][OWN]["analysable"][at]) < 0.99:
+        if not row["randomized_share"]:
+            yield f"{name} never gives every arm a chance, so its trial cannot be analysed."
+            continue
+        if row["randomized_share"] < 0.9:
+            yield (
+                f"{name} gives every arm a chance at only {percent(row['randomized_share'])} of "
+                "available decisions, and the test rests on those."
+            )
+        if (share := row["curves"][OWN]["analysable"][at]) < 0.99:
             yield (
                 f"Only {percent(share)} of the trials of {name} could be analysed. The rest count "
-                "as finding nothing."
+                f"as finding nothing{f': {why}' if (why := row['problem']) else '.'}"
             )
         if (worst := max(row["curves"][NULL]["rejects"])) > p["level"] + reach:
             yield (

@@ -13,7 +13,7 @@ from jitwin.study.summary import Summary
 @image
 def curves(summary: Summary) -> Figure:
     part, named = summary["power"], titles(summary)
-    rows = [(index, row) for index, row in enumerate(part["policies"]) if row["randomizes"]]
+    rows = [(index, row) for index, row in enumerate(part["policies"]) if row["randomized_share"]]
     figure = Figure(figsize=(WIDTH, 3.3 + 0.06 * len(rows)))
     for axes, (effect, title) in zip(figure.subplots(1, len(named)), named.items(), strict=True):
         lines, sizes = [], part["participants"]

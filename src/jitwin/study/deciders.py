@@ -2,20 +2,22 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from jitwin.core.contracts import Twin
 from jitwin.core.decider import Decider
 from jitwin.core.engine import Plan
 from jitwin.core.errors import JitwinError, place, suggest
-from jitwin.core.expressions import Expression
-from jitwin.evaluation.checker import check_policy
+from jitwin.core.expressions import Expression, quoted
+from jitwin.evaluation.checker import check_policy, context_read
 from jitwin.evaluation.pretraining import PEOPLE, pretrain
-from jitwin.policies.base import PolicySettings
+from jitwin.policies.base import PolicySettings, hidden_knowledge
 from jitwin.policies.dqn import DQN, DQNSettings
 from jitwin.policies.guard import ExpressionGuard
 from jitwin.policies.own import OwnPolicySettings
 from jitwin.policies.plain import Hosted
 from jitwin.policies.saved import with_saved_network
+from jitwin.study.conditions import describe_routine
 from jitwin.study.inputs import Study
 
 Policies = Mapping[str, PolicySettings]
@@ -58,6 +60,32 @@ def untrained(study: Study, policies: Policies) -> list[Decider]:
         routine = study.settings.conditions.routine_of(settings)
         deciders.append(Decider(policy=policy, guards=guards, routine=routine))
     return deciders
+
+
+def described(study: Study) -> list[dict[str, Any]]:
+    """Each of the study's policies, for the summary."""
+    layout, rows, policies = study.layout, [], study.settings.policies
+    for name, decider in zip(policies, untrained(study, listed(study)), strict=True):
+        policy, routine, settings = decider.policy, decider.routine, policies[name]
+        advantages = policy.advantages(layout)
+        if isinstance(settings, OwnPolicySettings) and policy.deployable and layout.unreportable:
+            [names] = study.workers.map(
+                "Tracing the policy", [partial(context_read, policy, layout)]
+            )
+            advantages += hidden_knowledge(map(Expression, map(quoted, names)), layout)
+        timing = describe_routine(routine, policy.learns, study.coming.conditions, layout)
+        table = settings.written_out(study.briefing)
+        cadence = vars(routine) | {"warm_up_days": routine.warm_up_days or 0}
+        rows.append(
+            {
+                "name": name,
+                "description": policy.describe(layout) + timing,
+                "advantages": list(dict.fromkeys(advantages)),
+                "deployable": policy.deployable,
+                "written_out": table and table | cadence,
+            }
+        )
+    return rows
 
 
 def ready(study: Study, policies: Policies) -> list[Decider]:

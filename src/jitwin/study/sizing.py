@@ -1,5 +1,7 @@
 """The step that sizes the coming trial."""
 
+import dataclasses
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +10,12 @@ from jitwin.analysis.design import AnalysisSettings
 from jitwin.analysis.effects import refuse_hindsight
 from jitwin.core.arrays import Array
 from jitwin.core.contracts import Twin
+from jitwin.core.decider import Decider
 from jitwin.core.errors import JitwinError, place
 from jitwin.core.expressions import Expression, quoted
 from jitwin.evaluation.power import DECLARED, NULL, OWN, power
+from jitwin.evaluation.tables import simulate_table
+from jitwin.policies.fixed import uniform
 from jitwin.study import deciders, steps
 from jitwin.study.inputs import Study
 from jitwin.twins.declared import Declared, Lever
@@ -58,9 +63,24 @@ def planned(study: Study) -> Planned:
     with place("power.effect"):
         if analysis.lag:
             raise JitwinError("a declared effect is immediate, and analysis.lag looks later.")
+        if layout.period_of(outcome) * layout.slots > 1:
+            raise JitwinError(
+                f'a declared effect needs an outcome of each decision, not "{outcome}".'
+            )
         by_day = sd * settings.by_day(plan.days)
         return Planned(
             policies, analysis, sd, Lever.of(outcome, study.earlier_trial, by_day), by_day
+        )
+
+
+def _require_own_spread(study: Study, null: Twin, outcome: Expression, sd: float) -> None:
+    coin = Decider(policy=uniform(null.layout.actions))
+    job = partial(simulate_table, null, coin, dataclasses.replace(study.plan, participants=100), 0)
+    [table] = study.workers.map("Simulating a pilot", [job])
+    if (untreated := np.nanstd(table.at_available.evaluate(outcome))) < sd / 2:
+        raise JitwinError(
+            f'power.effect: untreated, "{outcome}" has an SD of only {untreated:.3g} in this twin, '
+            f"against {sd:.3g} in a trial. A declared effect would be far too easy to find."
         )
 
 
@@ -71,6 +91,8 @@ def sizing(study: Study) -> steps.Part:
     twins: dict[str, Twin] = {NULL: null, DECLARED: null.replace(by_day=by_day), OWN: base}
     if lever is None:
         del twins[DECLARED]
+    else:
+        _require_own_spread(study, null, lever.expression, sd)
     names = [where.removeprefix("policies.") for where in policies]
     ready = dict(zip(names, deciders.ready(study, policies), strict=True))
     content = settings.model_dump(exclude={"policies"}) | {

@@ -24,7 +24,6 @@ from jitwin.evaluation.validation import validate, validate_built_in
 from jitwin.policies.dqn import DQN
 from jitwin.policies.saved import policy_to_bytes
 from jitwin.study import deciders
-from jitwin.study.conditions import describe_routine
 from jitwin.study.inputs import Study
 from jitwin.twins.base import BASE
 from jitwin.twins.fitted.card import describe_twin
@@ -41,8 +40,7 @@ class Part(NamedTuple):
 
 def check(study: Study) -> Part:
     """Build everything that is quick to build, so that mistakes show before the long steps."""
-    plan, trial, layout = study.coming, study.settings.trial, study.layout
-    built = deciders.untrained(study, deciders.listed(study))
+    plan, trial = study.plan, study.settings.trial
     content = {
         "participants": plan.participants,
         "days": plan.days,
@@ -52,17 +50,7 @@ def check(study: Study) -> Part:
         "seed": plan.seed,
         "replicates": study.replicates,
         "early_days": min(trial.early_days, plan.days),
-        "policies": [
-            {
-                "name": name,
-                "description": own.policy.describe(layout)
-                + describe_routine(own.routine, own.policy.learns, plan.conditions, layout),
-                "advantages": own.policy.advantages(layout),
-                "deployable": own.policy.deployable,
-                "written_out": settings.written_out(study.briefing),
-            }
-            for (name, settings), own in zip(study.settings.policies.items(), built, strict=True)
-        ],
+        "policies": deciders.described(study),
         "conditions": study.settings.conditions.describe(),
         "guards": [{"name": n, "allow": g.describe()} for n, g in study.named_guards.items()],
         "variants": list(study.settings.variants),

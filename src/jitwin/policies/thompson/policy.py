@@ -72,8 +72,9 @@ class Thompson(Policy):
             + f", less {self.cost} where it treats" * (str(self.cost) != "0")
             + f", tailors on {tailoring}, and {self.allocation.describe()}. Its prior for the "
             f"effect is {prior.mean[effect]:.3g} (SD {prior.sd[effect]:.3g})."
-            + " A treatment must outweigh its estimated delayed cost."
-            * bool(self.proxy)
+            + " Only the decision that ends its reward's day or week teaches it."
+            * (layout.period_of(self.reward) * layout.slots > 1)
+            + " A treatment must outweigh its estimated delayed cost." * bool(self.proxy)
         )
 
     def advantages(self, layout: Layout) -> list[str]:

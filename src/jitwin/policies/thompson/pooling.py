@@ -124,9 +124,9 @@ class Partly(Pooling):
             lambda _, old: old.refined(sums, free, ~varies),
             shared.hierarchy,
         )
-        posterior = hierarchy.posterior(sums)
+        posterior = hierarchy.posterior(sums, self.size)
         shared = _Population(hierarchy, self._newcomer(hierarchy, posterior.population), updates)
-        return shared, Belief(sums, posterior.people.last(self.size))
+        return shared, Belief(sums, posterior.people)
 
     def _newcomer(self, hierarchy: Hierarchy, population: Gaussian) -> Gaussian:
         return Gaussian(population.mean, population.covariance + hierarchy.between).last(self.size)

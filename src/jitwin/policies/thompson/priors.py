@@ -72,7 +72,7 @@ def from_trial(policy: Thompson, table: TrialTable) -> dict[str, Normals]:
     hierarchy, free = Hierarchy(prior, np.diag(prior.sd**2) / 4), np.eye(len(prior.sd))
     for _ in range(_EM_STEPS):
         hierarchy = hierarchy.refined(sums, free, np.zeros(len(free), bool))
-    mean, covariance = hierarchy.posterior(sums).population
+    mean, covariance = hierarchy.posterior(sums, 1).population
     variance, size = np.diag(covariance + hierarchy.between), 1 + len(policy.baseline)
     effects, doubts = (
         part[-policy.pooling.size :].reshape(-1, 1 + len(policy.features))

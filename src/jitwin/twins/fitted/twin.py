@@ -57,7 +57,6 @@ class _World(NamedTuple):
 
 class FittedTwin(Twin):
     is_uncertain: ClassVar[bool] = True
-    records_reports: ClassVar[bool] = True
 
     calendar: Calendar
     context: tuple[Variable, ...]

@@ -4,7 +4,7 @@ A day runs in this order: engagement may change (once a week), the exposures mov
 reports, advice is given and followed or not, the day is scored, and behaviours drift.
 """
 
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -55,6 +55,8 @@ class _World(NamedTuple):
 
 
 class LifestyleTwin(Modelled):
+    records_reports: ClassVar[bool] = False  # Its tables have `reported_reward` too.
+
     population: Population
     environment: Environment
     effects: Effects
