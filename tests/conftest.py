@@ -1,8 +1,12 @@
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from postgres import Postgres
+from serving import Service
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -22,6 +26,24 @@ def heartsteps():
 @pytest.fixture(scope="session")
 def reference(heartsteps):
     return json.loads((SHARED / "data" / "heartsteps-v1" / "reference.json").read_text())
+
+
+@pytest.fixture
+def serve(tmp_path_factory):
+    """Starts services on copies of an export, and stops them after the test."""
+    with ExitStack() as stack:
+        yield lambda exported, **options: stack.enter_context(
+            Service(exported, tmp_path_factory.mktemp("service") / "policy", **options)
+        )
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server of the tests' own."""
+    if not Postgres.programs():
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,10 @@ def test_check_says_what_it_understood(demo):
         ("trial.replicats=3", "trial: unknown key 'replicats'. Did you mean 'replicates'?"),
         ("policies.pooled.poling='none'", "policies.pooled: unknown key 'poling'. Did you mean"),
         ("policies.pooled.use=tompson", "Did you mean 'thompson'?"),
-        ("policies.pooled.pooling=some", "policies.pooled.pooling: should be 'none' or 'full'"),
+        (
+            "policies.pooled.pooling=some",
+            "policies.pooled.pooling: should be 'none', 'partial' or 'full'",
+        ),
         ("policies.always.action=2", "policies.always: there is no action 2"),
         ("trial.days=-1", "trial.days: should be greater than or equal to 1, not -1."),
         ("trial.replicates=2", "needs at least 4"),
@@ -125,7 +128,7 @@ def test_steps_share_a_summary_until_they_disagree(demo):
     second = summary_in(demo)
     assert (len(second["effects"]), second["results"]) == (1, first["results"])
     result = invoke("fit", demo / "walking.toml", "--out", demo, "--set", "twin.moderators=[]")
-    assert "results of validate, compare were about" in " ".join(result.stdout.split())
+    assert "results of validate, off_policy, compare were about" in " ".join(result.stdout.split())
     assert {"effects", "validation", "results"} & set(summary_in(demo)) == {"effects"}
 
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jitwin
+import worlds
 from jitwin.core.conditions import Conditions
 from jitwin.core.contracts import Policy
 from jitwin.core.decider import Decider, Routine
@@ -186,6 +187,13 @@ def test_the_built_in_twins_take_every_condition(twin, policy):
     goal = jitwin.check(study).summary["trial"]["goal"]
     assert rows["entered_on"].unique().to_list() == [0, 7, 14]
     assert 0.05 < rows[goal].is_null().mean() < 0.4
+
+
+def test_a_fitted_twin_takes_every_condition():
+    mess = {"entry_size": 2, "update_every": 3, "late": 0.3, "missing": 0.2, "outage": 0.1}
+    study = worlds.study({"own": {"use": "oralytics"}}, participants=6, replicates=1)
+    rows = jitwin.simulate(study | {"conditions": mess}, "own", data=worlds.World(days=12).trial(0))
+    assert 0.1 < rows["y"].is_null().mean() < 0.3
 
 
 def test_a_policys_routine_comes_before_the_studys_and_that_before_a_presets():

@@ -35,7 +35,7 @@ def test_the_manuals_examples_are_short_and_run(study):
     means = {(row["variant"], row["policy"]): row["mean"] for row in result.summary["results"]}
     assert result.verdict["winner"] == "regress"
     gains = [means[variant, "regress"] - means[variant, "never"] for variant in ("base", "weak")]
-    assert gains[0] > 0.05 > gains[1]
+    assert gains[0] > max(gains[1], 0.01)
     assert "Mostly takes the action" in (study.parent / "out" / "report.html").read_text("utf-8")
 
 

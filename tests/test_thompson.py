@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import integrate, linalg, special, stats
 
 import jitwin
+from jitwin.core.compiling import compiled
 from jitwin.core.conditions import Conditions
 from jitwin.core.contracts import Layout, Step
 from jitwin.core.decider import Decider, Routine
@@ -84,6 +85,18 @@ def test_empirical_bayes_climbs_the_marginal_likelihood_to_the_truth():
     last = steps(150, 100, np.eye(3))[-1]
     assert last.prior.noise_sd == pytest.approx(0.5, abs=0.03)
     assert np.sqrt(np.diag(last.between)) == pytest.approx([0.7, 0.0, 0.3], abs=0.08)
+
+
+def test_compiled_blocks_of_people_change_nothing():
+    rng = np.random.default_rng(0)
+    sums = sums_of(rng.normal(size=(95, 4, 3)), rng.normal(size=(95, 4)))
+
+    def work(hierarchy, sums):
+        return hierarchy.refined(sums, np.eye(3), np.zeros(3, bool)).posterior(sums, 2)
+
+    hierarchy = Hierarchy(PRIOR, 0.1 * np.eye(3))
+    results = map(jax.tree.leaves, [work(hierarchy, sums), compiled(work, ())(hierarchy, sums)])
+    assert all(map(np.allclose, *results))
 
 
 POOLINGS = {

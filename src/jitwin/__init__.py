@@ -22,21 +22,30 @@ if TYPE_CHECKING:
         update,
         validate,
     )
+    from jitwin.deployment import backup, demo_service, export, log, rehearse, replay, serve, token
     from jitwin.report.result import Result
 
 __all__ = [
     "JitwinError",
     "Result",
     "analyze",
+    "backup",
     "check",
     "compare",
     "demo",
+    "demo_service",
     "environment",
+    "export",
     "fit",
     "glucose",
+    "log",
     "power",
+    "rehearse",
+    "replay",
     "run",
+    "serve",
     "simulate",
+    "token",
     "train",
     "tune",
     "update",
@@ -50,7 +59,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'jitwin' has no attribute '{name}'")
     if name == "glucose":
         return import_module("jitwin.glucose")
-    return getattr(import_module("jitwin.api"), name)
+    api = import_module("jitwin.api")
+    return getattr(api if hasattr(api, name) else import_module("jitwin.deployment"), name)
 
 
 def __dir__() -> list[str]:

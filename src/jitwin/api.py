@@ -58,69 +58,69 @@ class Options(TypedDict, total=False):
 
 def check(study: StudySource, **options: Unpack[Options]) -> Result:
     """Say what jitwin understood of the study and its data, without fitting or simulating."""
-    with _opened(study, **options) as opened:
-        if opened.settings.analysis and opened.settings.data:
-            steps.effects(opened)
-        if "power" in opened.settings.model_fields_set:
-            sizing.planned(opened)
-        if opened.settings.tune.policies:
-            tuning.candidates(opened)
-        return _perform(opened, None, check=steps.check)
+    with opened(study, **options) as own:
+        if own.settings.analysis and own.settings.data:
+            steps.effects(own)
+        if "power" in own.settings.model_fields_set:
+            sizing.planned(own)
+        if own.settings.tune.policies:
+            tuning.candidates(own)
+        return _perform(own, None, check=steps.check)
 
 
 def analyze(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Estimate the treatment effects in the study's own data."""
-    with _opened(study, **options) as opened:
-        return _perform(opened, out, analyze=steps.effects)
+    with opened(study, **options) as own:
+        return _perform(own, out, analyze=steps.effects)
 
 
 def fit(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Fit the twin, and say which family each variable got."""
-    with _opened(study, **options) as opened:
-        return _perform(opened, out, fit=steps.twin)
+    with opened(study, **options) as own:
+        return _perform(own, out, fit=steps.twin)
 
 
 def validate(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Fit the twin, and test it against held-out data and the real trial's statistics."""
-    with _opened(study, **options) as opened:
-        return _perform(opened, out, fit=steps.twin, **_validation(opened))
+    with opened(study, **options) as own:
+        return _perform(own, out, fit=steps.twin, **_validation(own))
 
 
 def compare(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Fit the twin, and compare the policies on it and on its variants."""
-    with _opened(study, **options) as opened:
-        steps.require_comparable(opened)
-        return _perform(opened, out, fit=steps.twin, compare=steps.comparison)
+    with opened(study, **options) as own:
+        steps.require_comparable(own)
+        return _perform(own, out, fit=steps.twin, compare=steps.comparison)
 
 
 def run(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Analyze, fit, validate and compare. A saved twin is only compared on. [power] adds that."""
-    with _opened(study, **options) as opened:
-        steps.require_comparable(opened)
-        work = {"analyze": steps.effects_if_possible} if opened.settings.data else {}
+    with opened(study, **options) as own:
+        steps.require_comparable(own)
+        work = {"analyze": steps.effects_if_possible} if own.settings.data else {}
         work["fit"] = steps.twin
-        if opened.built_in or opened.fitting.path is None:
-            work |= _validation(opened)
+        if own.built_in or own.fitting.path is None:
+            work |= _validation(own)
         work["compare"] = steps.comparison
-        if "power" in opened.settings.model_fields_set:
-            sizing.planned(opened)
+        if "power" in own.settings.model_fields_set:
+            sizing.planned(own)
             work["power"] = sizing.sizing
-        return _perform(opened, out, **work)
+        return _perform(own, out, **work)
 
 
 def power(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Find each policy's power and type I error, against the number of participants."""
-    with _opened(study, **options) as opened:
-        sizing.planned(opened)
-        return _perform(opened, out, fit=steps.twin, power=sizing.sizing)
+    with opened(study, **options) as own:
+        sizing.planned(own)
+        return _perform(own, out, fit=steps.twin, power=sizing.sizing)
 
 
 def tune(study: StudySource, *, out: Folder = None, **options: Unpack[Options]) -> Result:
     """Search the policies' settings, and judge the best on trials that the search did not see."""
-    with _opened(study, **options) as opened:
-        steps.require_comparable(opened)
-        tuning.candidates(opened)
-        return _perform(opened, out, fit=steps.twin, tune=tuning.tuning)
+    with opened(study, **options) as own:
+        steps.require_comparable(own)
+        tuning.candidates(own)
+        return _perform(own, out, fit=steps.twin, tune=tuning.tuning)
 
 
 def update(
@@ -130,9 +130,9 @@ def update(
     old = Path(twin)
     if out and (new := Path(out, "twin.json")).exists() and old.exists() and new.samefile(old):
         raise JitwinError(f"the new twin would overwrite {old}. Choose another --out.")
-    with _opened(study, **options) as opened:
+    with opened(study, **options) as own:
         scores = partial(scoring, old)
-        return _perform(opened, out, old, update=scores, fit=steps.twin, validate=steps.validation)
+        return _perform(own, out, old, update=scores, fit=steps.twin, validate=steps.validation)
 
 
 def train(study: StudySource, policy: str, *, out: str | Path, **options: Unpack[Options]) -> Path:
@@ -140,8 +140,8 @@ def train(study: StudySource, policy: str, *, out: str | Path, **options: Unpack
     if (path := Path(out)).suffix != ".safetensors":
         raise JitwinError(f"{path} should end in .safetensors.")
     require_writable(path.parent)
-    with _opened(study, **options) as opened:
-        write_bytes(path, steps.trained_policy(opened, policy))
+    with opened(study, **options) as own:
+        write_bytes(path.parent, {path.name: steps.trained_policy(own, policy)})
     return path
 
 
@@ -164,11 +164,11 @@ def simulate(
 
     With `out`, a CSV or Parquet path, the table is streamed there and the path is returned.
     """
-    with _opened(study, **options) as opened:
-        frames = steps.simulated_frames(opened, policy, variant)
+    with opened(study, **options) as own:
+        frames = steps.simulated_frames(own, policy, variant)
         if out is None:
             return pl.concat(frames)
-        path, data = Path(out), opened.data_path
+        path, data = Path(out), own.data_path
         require_table_path(path)
         if data and data.exists() and path.exists() and path.samefile(data):
             raise JitwinError(f"{path} is the study's own data. Choose another --out.")
@@ -182,8 +182,8 @@ def environment(study: StudySource, variant: str = BASE, **options: Unpack[Optio
         raise JitwinError('this needs Gymnasium: pip install "jitwin[gym]".')
     from jitwin.evaluation.environment import TwinEnvironment
 
-    with _opened(study, **options) as opened:
-        return TwinEnvironment(opened.variant(variant).twin, opened.guards, opened.plan)
+    with opened(study, **options) as own:
+        return TwinEnvironment(own.variant(variant).twin, own.guards, own.plan)
 
 
 def _validation(study: Study) -> dict[str, Callable[[Study], steps.Part]]:
@@ -192,7 +192,7 @@ def _validation(study: Study) -> dict[str, Callable[[Study], steps.Part]]:
 
 
 @contextmanager
-def _opened(
+def opened(
     study: StudySource,
     data: Any = None,
     overrides: Overrides = (),

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import jitwin
-from jitwin.cli import glucose
-from jitwin.cli.messages import Folder, Set, plain_errors, point_to_report
+from jitwin.cli import glucose, service
+from jitwin.cli.messages import Folder, Policy, Set, Study, Workers, plain_errors, point_to_report
 
 app = typer.Typer(
     help="Rehearse an adaptive health intervention on a digital twin before it meets a person.",
@@ -16,13 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(service.app)
 app.add_typer(glucose.app, name="glucose")
-
-Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file (TOML).")]
-Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the study's policies.")]
-Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Processes to use. Default: one a core.")
-]
 
 
 def _show(call: str, subject: Path | str, out: Path, **options: Any) -> None:
@@ -34,14 +29,22 @@ def _show(call: str, subject: Path | str, out: Path, **options: Any) -> None:
 @app.command()
 def demo(
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="walking, attitude, lifestyle or glucose.")
+        str,
+        typer.Argument(metavar="[NAME]", help="walking, attitude, lifestyle, glucose or serve."),
     ] = "walking",
     out: Folder = Path("jitwin-demo"),
     overrides: Set = None,
     workers: Workers = None,
+    example: Annotated[
+        str, typer.Option(metavar="NAME", help="To serve: lifestyle, glucose or walking.")
+    ] = "lifestyle",
+    port: service.Port = 8000,
 ) -> None:
-    """Take a built-in study on synthetic people through the whole of `run`."""
-    _show("demo", name, out, overrides=overrides or (), workers=workers)
+    """Take a built-in study on synthetic people through `run`, or serve a filled example."""
+    if name != "serve":
+        return _show("demo", name, out, overrides=overrides or (), workers=workers)
+    with plain_errors():
+        return jitwin.demo_service(example, out=out, port=port, overrides=overrides or ())
 
 
 @app.command()

@@ -9,6 +9,11 @@ import typer
 
 import jitwin
 
+Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file (TOML).")]
+Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the study's policies.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Processes to use. Default: one a core.")
+]
 Folder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 Set = Annotated[
     list[str] | None,

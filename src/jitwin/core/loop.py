@@ -22,6 +22,8 @@ from jitwin.core.expressions import Expression
 from jitwin.core.goal import evened, score_day
 from jitwin.core.noise import Noise, Stream
 
+ACTION = Stream("action", "uniform")
+
 
 class Record(NamedTuple):
     """Arrays that start with the axes (day, slot, participant)."""
@@ -61,10 +63,15 @@ def streams(twin: Twin, policy: Policy, conditions: Conditions) -> noise.Scopes:
         "person": twin.person_noise,
         "twin": twin.decision_noise,
         "policy": policy.decision_noise,
-        "engine": uniform("action") + uniform("lost", conditions.missing is not None),
+        "engine": (ACTION, *uniform("lost", conditions.missing is not None)),
         "night": uniform("upload", conditions.late_days > 0),
         "date": uniform("outage", conditions.outage is not None),
     }
+
+
+def learning_key(words: Array, night: Array) -> Array:
+    """Nights count from 1, and the policy starts with the key of 0."""
+    return jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), night)
 
 
 class _Participant(NamedTuple):
@@ -110,7 +117,7 @@ class _Loop:
         by_day["errors"] = jnp.zeros((roster.days, len(layout.estimable)))
         post = None
         if (dates := self.decider.routine.update_every + roster.conditions.longest_wait) > 1:
-            day = jax.eval_shape(lambda: self._posted(self._day(shared, people, 0)[1], 0))
+            day = jax.eval_shape(lambda d: self._posted(self._day(shared, people, d)[1], d), 0)
             post = Post.empty(day, dates)
         return _State(shared, people, post, tally, by_day)
 
@@ -168,7 +175,7 @@ class _Loop:
             seen._replace(world=None if decider.policy.deployable else (twin, world)),
             twin.layout,
             luck["policy"],
-            luck["engine"]["action"],
+            luck["engine"][ACTION.name],
             is_down,
         )
         world, step = twin.step(world, situation, decision.action, luck["twin"])
@@ -232,8 +239,7 @@ class _Loop:
         return jnp.abs(jnp.array(ratios) - 1).reshape(len(ratios), width).T
 
     def _key(self, number: Array) -> Array:
-        key = jax.random.wrap_key_data(self.keys["learning"], impl="threefry2x32")
-        return jax.random.fold_in(key, number)
+        return learning_key(self.keys["learning"], number)
 
     def _luck(self, scopes: list[str], who: Array, time: Array) -> dict[str, Noise]:
         known = streams(self.twin, self.decider.policy, self.roster.conditions)

@@ -26,14 +26,14 @@ class Given:
 
     def __init__(self, thing: Any, label: str = "", code: bytes = b"") -> None:
         self.thing, self.kind = thing, thing if isinstance(thing, type) else type(thing)
-        self._label, self._code = label or f"<{self.kind.__name__}, given in Python>", code
+        self._label, self.code = label or f"<{self.kind.__name__}, given in Python>", code
 
     def __str__(self) -> str:
         return self._label
 
     def identity(self) -> str:
         """It changes with the code."""
-        return f"{self} {hashlib.sha256(self._code or pickled(self.thing)).hexdigest()[:16]}"
+        return f"{self} {hashlib.sha256(self.code or pickled(self.thing)).hexdigest()[:16]}"
 
     def made(self, keys: Mapping[str, Any]) -> Any:
         """An object, with the study's `keys` as its settings."""

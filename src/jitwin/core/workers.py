@@ -65,16 +65,13 @@ class Workers:
         return self.count or loky.cpu_count()
 
     def _pool(self) -> Any:
-        cache = os.environ.get("JITWIN_CACHE") or platformdirs.user_cache_dir("jitwin")
         environment = {
             **dict.fromkeys(_THREAD_SETTINGS, "1"),
             "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # Compiled programs are not a leak.
             "MALLOC_ARENA_MAX": "1",  # Else each of the compiler's threads keeps a heap of its own.
             "JAX_PLATFORMS": "cpu",
             "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
-            "JAX_COMPILATION_CACHE_DIR": cache,
-            "JAX_COMPILATION_CACHE_MAX_SIZE": str(_CACHE_BYTES),
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
+            **{name: str(value) for name, value in cache_settings().items()},
         }
         return loky.get_reusable_executor(
             self._size(),
@@ -83,6 +80,15 @@ class Workers:
             initializer=_leave_with,
             initargs=(os.getpid(),),
         )
+
+
+def cache_settings() -> dict[str, Any]:
+    folder = os.environ.get("JITWIN_CACHE") or platformdirs.user_cache_dir("jitwin")
+    return {
+        "JAX_COMPILATION_CACHE_DIR": folder,
+        "JAX_COMPILATION_CACHE_MAX_SIZE": _CACHE_BYTES,
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0.2,
+    }
 
 
 def _leave_with(parent: int) -> None:

@@ -23,14 +23,15 @@ def require_writable(folder: Path) -> None:
 
 
 def write_texts(folder: Path, texts: Mapping[str, str]) -> None:
-    with _staging(folder, texts) as stage:
+    with staging(folder, texts) as stage:
         for name, text in texts.items():
             (stage / name).write_text(text, encoding="utf-8")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with _staging(path.parent, [path.name]) as stage:
-        (stage / path.name).write_bytes(content)
+def write_bytes(folder: Path, files: Mapping[str, bytes]) -> None:
+    with staging(folder, files) as stage:
+        for name, content in files.items():
+            (stage / name).write_bytes(content)
 
 
 def require_table_path(path: Path) -> None:
@@ -41,7 +42,7 @@ def require_table_path(path: Path) -> None:
 
 def write_frames(path: Path, frames: Iterable[pl.DataFrame]) -> None:
     """Stream frames into one CSV or Parquet file."""
-    with _staging(path.parent, [path.name]) as stage:
+    with staging(path.parent, [path.name]) as stage:
         if path.suffix.lower() == ".csv":
             with (stage / path.name).open("wb") as file:
                 for index, frame in enumerate(frames):
@@ -60,7 +61,7 @@ def _inert(name: str) -> str:
 
 
 @contextmanager
-def _staging(folder: Path, names: Iterable[str]) -> Iterator[Path]:
+def staging(folder: Path, names: Iterable[str]) -> Iterator[Path]:
     """A scratch folder whose named files move into `folder` once all are written."""
     try:
         for name in names:

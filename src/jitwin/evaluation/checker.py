@@ -214,7 +214,7 @@ def _pair(where: str, result: Any, kind: type = object) -> Any:
 
 
 def _require_names(what: str, given: Any, wanted: Iterable[str]) -> None:
-    if not isinstance(given, Mapping) or set(given) != set(wanted):
+    if not isinstance(given, Mapping) or not set(given) >= set(wanted):
         found = sorted(given) if isinstance(given, Mapping) else type(given).__name__
         raise JitwinError(f"{what} should be a dict of the layout's {sorted(wanted)}, not {found}.")
 

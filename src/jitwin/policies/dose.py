@@ -32,12 +32,12 @@ class Dose(NamedTuple):
     def values(self, situation: Situation) -> dict[str, Array]:
         """The situation's names, and the dose's where the context does not use them."""
         since_treated = situation.clock.time - self.last_time
-        remembered = (*self._so_far(situation), since_treated, self.dosage)
+        remembered = (*self.so_far(situation), since_treated, self.dosage)
         return dict(zip(NAMES, remembered, strict=True)) | situation.values()
 
     def after(self, situation: Situation, action: Array) -> "Dose":
         xp, treated, clock = namespace(self.dosage), action != 0, situation.clock
-        today, this_week = self._so_far(situation)
+        today, this_week = self.so_far(situation)
         return Dose(
             xp.asarray(clock.day, float),
             today + treated,
@@ -46,7 +46,7 @@ class Dose(NamedTuple):
             DECAY * self.dosage + (1 - DECAY) * treated,
         )
 
-    def _so_far(self, situation: Situation) -> tuple[Array, Array]:
+    def so_far(self, situation: Situation) -> tuple[Array, Array]:
         """Today's treatments, and those of the person's own week."""
         xp, day = namespace(self.dosage), situation.clock.day
         return (

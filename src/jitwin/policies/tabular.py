@@ -47,7 +47,9 @@ class Tabular(GreedyLearner):
         return shared[_row(self.features(situation))]
 
     def update(self, shared: State, batch: Transition, epsilon: Array, key: Array) -> State:
-        explores, pick = jax.random.uniform(key, (2, len(epsilon)), jnp.float32)
+        # By the rows that count, so that a batch's padding changes nothing.
+        luck = jax.random.uniform(key, (len(epsilon), 2), jnp.float32)
+        explores, pick = luck[jnp.cumsum(batch.counts) - 1].T
         choices = jnp.cumsum(batch.next_allowed, axis=1)
         explores, pick = (
             explores < epsilon,
@@ -95,8 +97,9 @@ class TabularSettings(GreedySettings):
             sample = briefing.sample(expression)
             return bool(np.isin(sample[~np.isnan(sample)], (0, 1)).all())
 
-        context = (Expression(quoted(name)) for name in briefing.layout.context)
-        state = self.state or briefing.layout.conditions or tuple(filter(is_condition, context))
+        layout = briefing.layout
+        context = (Expression(quoted(n)) for n in layout.context if n not in layout.unreportable)
+        state = self.state or layout.conditions or tuple(filter(is_condition, context))
         features = Features.plain(state, briefing)
         if not 0 < len(state) <= _MAX_CONDITIONS:
             raise JitwinError(

@@ -62,17 +62,19 @@ def untrained(study: Study, policies: Policies) -> list[Decider]:
     return deciders
 
 
-def described(study: Study) -> list[dict[str, Any]]:
-    """Each of the study's policies, for the summary."""
+def described(study: Study, *names: str) -> list[dict[str, Any]]:
+    """The policies with these names, or all of them, for the summary."""
     layout, rows, policies = study.layout, [], study.settings.policies
-    for name, decider in zip(policies, untrained(study, listed(study)), strict=True):
+    for name, decider in zip(
+        names or policies, untrained(study, listed(study, *names)), strict=True
+    ):
         policy, routine, settings = decider.policy, decider.routine, policies[name]
         advantages = policy.advantages(layout)
         if isinstance(settings, OwnPolicySettings) and policy.deployable and layout.unreportable:
-            [names] = study.workers.map(
+            [read] = study.workers.map(
                 "Tracing the policy", [partial(context_read, policy, layout)]
             )
-            advantages += hidden_knowledge(map(Expression, map(quoted, names)), layout)
+            advantages += hidden_knowledge(map(Expression, map(quoted, read)), layout)
         timing = describe_routine(routine, policy.learns, study.coming.conditions, layout)
         table = settings.written_out(study.briefing)
         cadence = vars(routine) | {"warm_up_days": routine.warm_up_days or 0}

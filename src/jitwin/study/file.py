@@ -58,8 +58,8 @@ def read_settings(
         raise JitwinError(f"{label}:{explained(error)}") from None
 
 
-def explained(error: ValidationError) -> str:
-    """The problems in plain words, to follow a colon."""
+def explained(error: Any) -> str:
+    """A validation error's problems in plain words, to follow a colon."""
     problems = "\n  ".join(dict.fromkeys(map(_problem, error.errors()[:10])))
     return ("\n  " if "\n" in problems else " ") + problems
 

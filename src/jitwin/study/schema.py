@@ -18,6 +18,7 @@ from jitwin.evaluation.tuning import TuneSettings
 from jitwin.policies.catalog import AnyPolicy
 from jitwin.policies.guard import GuardSettings
 from jitwin.study.conditions import ConditionsSettings
+from jitwin.study.service import ServiceSettings
 from jitwin.twins.base import MAX_PARTICIPANTS, BuiltInSettings, VariantKeys
 from jitwin.twins.fitted.graph import NodeSettings
 from jitwin.twins.fitted.settings import TwinSettings
@@ -69,6 +70,7 @@ class StudySettings(Settings):
     guards: dict[str, GuardSettings] = Field(default_factory=dict, max_length=100)
     variants: dict[str, VariantKeys] = Field(default_factory=dict, max_length=100)
     tune: TuneSettings = TuneSettings()
+    service: ServiceSettings = ServiceSettings()
     power: PowerSettings = PowerSettings()
 
     @field_validator("twin", mode="plain")

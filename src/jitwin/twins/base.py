@@ -11,6 +11,7 @@ from jitwin.core.errors import JitwinError, place
 from jitwin.core.expressions import Expression
 from jitwin.core.settings import Settings
 from jitwin.data.table import TrialTable
+from jitwin.twins.intake import Intake
 
 BASE = "base"
 MAX_PARTICIPANTS = 1_000_000
@@ -92,6 +93,10 @@ class BuiltInSettings(Settings, ABC):
 
     def require_days(self, days: int) -> None:
         """Refuse a trial that is longer than the twin can be."""
+
+    def intake(self) -> Intake:
+        """How a service makes its context and outcomes."""
+        return Intake(layout=self.build().layout)
 
     def card(self) -> dict[str, Any]:
         """What the report needs to know beyond the variants and the assumptions."""

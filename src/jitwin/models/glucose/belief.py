@@ -44,6 +44,13 @@ class Belief(NamedTuple):
         people = computed_once(single((habits, self.body.draw(uniforms[4:], normals))))
         return *people, Luck.of(even_spread(2 * count, (LUCK,), seed=3))
 
+    def meals(self, programme: Programme, advice: Array, count: int) -> Meal:
+        """Twice `count` forecasts for each piece of `advice`, with some walks skipped."""
+        habits, body, luck = self.draw(count)
+        skips = np.random.default_rng(0).random(2 * count) < programme.behaviour.skipping
+        luck = luck._replace(minutes=np.where(skips, -np.inf, luck.minutes))
+        return programme.meal(habits, body, advice[..., None], luck)
+
 
 def single(numbers: Numbers) -> Numbers:
     """In single precision, which is ample for draws and twice as fast."""

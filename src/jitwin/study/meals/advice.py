@@ -88,10 +88,7 @@ def _predictions(
 ) -> tuple[list[dict[str, Any]], Callable[[int], dict[str, Array]]]:
     """A row for each action, and a function that gives an action's curve."""
     advice, skipping = programme.menu.advice, programme.behaviour.skipping
-    habits, body, luck = belief.draw(_FORECASTS)
-    skips = np.random.default_rng(0).random(2 * _FORECASTS) < skipping
-    luck = luck._replace(minutes=np.where(skips, -np.inf, luck.minutes))
-    meal = programme.meal(habits, body, advice[..., None], luck)
+    meal = belief.meals(programme, advice, _FORECASTS)
     glucose = meal.occasion.baseline[:, None] + meal.rise.values()
     outcomes = outcomes_of(programme, meal)
     lapse, rows = programme.behaviour.lapse, []

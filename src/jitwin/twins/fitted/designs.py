@@ -164,6 +164,7 @@ class Designs:
             return []
         of_any = [name for name in effects if name.partition(TIMES)[0] == ACTION]
         targeted = [self.expected[LOAD], self._chance * self.expected[LOAD]]
+        targeted.append(table["available"] * terms[LOAD])
         confounders = [term(terms | {ACTION: excess}, name) for name in of_any]
         return confounders + targeted * (moderated(LOAD) in effects)
 

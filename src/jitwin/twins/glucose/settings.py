@@ -18,6 +18,7 @@ from jitwin.models.glucose.store import PopulationFile
 from jitwin.twins.base import BuiltInSettings, Check, VariantKeys
 from jitwin.twins.glucose import people
 from jitwin.twins.glucose.checks import check_data
+from jitwin.twins.glucose.intake import GlucoseIntake
 from jitwin.twins.glucose.safety import LowScreen, WithinLimits
 from jitwin.twins.glucose.twin import FittedGlucoseTwin, GlucoseTwin, Strain
 
@@ -113,6 +114,15 @@ class GlucoseSettings(Departures, ProgrammeSettings, BuiltInSettings):
 
     def briefing(self) -> dict[str, Any]:
         return {"programme": self._programme()}
+
+    def intake(self) -> GlucoseIntake:
+        return GlucoseIntake(
+            layout=self.build().layout,
+            programme=self._programme(),
+            defaults=self.default_places,
+            limits=Limits(max(self.limits.least_grams), min(self.limits.longest_walk)),
+            floor=self.floor,
+        )
 
     def build(self) -> GlucoseTwin:
         half_life = self.adherence_half_life or np.inf

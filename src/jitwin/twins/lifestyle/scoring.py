@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Self
 
-import jax.numpy as jnp
 import numpy as np
 
-from jitwin.core.arrays import Array
+from jitwin.core.arrays import Array, namespace
 from jitwin.core.expressions import Expression, Values
 from jitwin.core.tree import Tree, static
 from jitwin.twins.lifestyle.names import BITS, TARGETS, Constraint
@@ -62,14 +61,15 @@ class Scoring(Tree):
         }
 
     def _bonus(self, values: Values) -> Array:
-        largest, widest = jnp.array(0), jnp.array(0.0)
+        xp, largest, widest = namespace(*values.values()), 0, 0.0
         for index, gap in enumerate(self.gaps):
-            largest = jnp.where(gap(values) > widest, index, largest)
-            widest = jnp.maximum(gap(values), widest)
+            largest = xp.where(gap(values) > widest, index, largest)
+            widest = xp.maximum(gap(values), widest)
         aimed = (values["action"] == largest) & (largest < _GAPS_WITH_BONUS)
         return self.bonus + self.gap_bonus * aimed
 
 
 def _holds(condition: Expression, values: Values) -> Array:
     """1 or 0. A condition that is undefined stays so, and stops the trial with an error."""
-    return jnp.abs(jnp.sign(condition(values)))
+    holds = condition(values)
+    return abs(namespace(holds).sign(holds))

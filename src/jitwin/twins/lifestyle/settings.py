@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from jitwin.core.contracts import Twin
 from jitwin.core.errors import JitwinError, suggest
 from jitwin.core.expressions import Expression
 from jitwin.core.settings import Formula, Settings
 from jitwin.data.table import TrialTable
 from jitwin.twins.base import BuiltInSettings, Check, VariantKeys
 from jitwin.twins.lifestyle import names
+from jitwin.twins.lifestyle.intake import LifestyleIntake
 from jitwin.twins.lifestyle.mechanisms import Drift, Effects, Environment, Population, column
 from jitwin.twins.lifestyle.preset import PresetName, read_preset
 from jitwin.twins.lifestyle.scoring import Scoring
@@ -91,7 +91,11 @@ class LifestyleSettings(Switches, BuiltInSettings):
     def briefing(self) -> dict[str, Any]:
         return {"model": self.build()}
 
-    def build(self) -> Twin:
+    def intake(self) -> LifestyleIntake:
+        twin = self.build()
+        return LifestyleIntake(layout=twin.layout, scoring=twin.scoring)
+
+    def build(self) -> LifestyleTwin:
         preset = read_preset(self.preset)
         return LifestyleTwin(
             population=Population.of(preset),

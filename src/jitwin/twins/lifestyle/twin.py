@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 
-from jitwin.core.arrays import Array
+from jitwin.core.arrays import Array, namespace
 from jitwin.core.contracts import Clock, Layout, Modelled, Situation, Step
 from jitwin.core.expressions import Expression
 from jitwin.core.noise import Noise, Stream
@@ -27,12 +27,18 @@ from jitwin.twins.lifestyle.scoring import Scoring
 
 _EACH = (len(BEHAVIOURS),)
 _ADVICE_SIZES, _DRIFT_STRENGTHS = (0.7, 1.3), (0.1, 1.5)
-_LATELY = 0.15
-"""The weight of the last day in `followed_lately`."""
-_FOLLOWING = ("followed_share", "followed_lately")
-_CONTEXT = (*names.STATE, *names.BITS, *(f"usual_{name}" for name in HABITS), *_FOLLOWING)
+AT_FIRST, _LATELY = 0.5, 0.15
+"""How much advice counts as followed at first, and the last day's weight in `followed_lately`."""
+FOLLOWING = ("followed_share", "followed_lately")
+_CONTEXT = (*names.STATE, *names.BITS, *(f"usual_{name}" for name in HABITS), *FOLLOWING)
 _INDICES = {name: index for index, name in enumerate(ACTIONS)}
 _CONDITIONS = tuple(map(Expression, names.BITS))
+
+
+def following_after(following: Array, followed: Array, day: Array) -> Array:
+    """`FOLLOWING`, after one more day's advice."""
+    rates = namespace(following).array([1 / (day + 3), _LATELY])
+    return following + rates * (followed - following)
 
 
 class _World(NamedTuple):
@@ -123,7 +129,7 @@ class LifestyleTwin(Modelled):
         home, calm = self.environment.home(noise), jnp.zeros(len(HAZARDS))
         told = self._told(start, noise)
         return _World(
-            traits, usual, start, told, home, home, calm, jnp.bool_(True), jnp.full(2, 0.5)
+            traits, usual, start, told, home, home, calm, jnp.bool_(True), jnp.full(2, AT_FIRST)
         )
 
     def imagine(self, situation: Situation) -> _World:
@@ -142,7 +148,7 @@ class LifestyleTwin(Modelled):
             exposures=exposures,
             hazards=vector([*HAZARDS]),
             engaged=jnp.bool_(True),
-            following=vector([*_FOLLOWING]),
+            following=vector([*FOLLOWING]),
         )
 
     def show(self, state: _World, clock: Clock, noise: Noise) -> tuple[_World, Situation]:
@@ -175,8 +181,7 @@ class LifestyleTwin(Modelled):
         drift = self.drift.change(day, state.usual, state.values(day), noise)
         night = settled(jnp.where(MINDFULNESS, 0.0, day + self.drift_strength * drift), whole)
         followed = tries & succeeds & (taken == action)
-        rates = jnp.array([1 / (situation.clock.day + 3), _LATELY])
-        following = state.following + rates * (followed - state.following)
+        following = following_after(state.following, followed, situation.clock.day)
         state = state._replace(behaviours=night, told=self._told(night, noise), following=following)
 
         reward = outcomes["effective_reward"]
@@ -202,5 +207,5 @@ class LifestyleTwin(Modelled):
     def _context(self, state: _World) -> dict[str, Array]:
         values = state.values(state.told)
         usual = {f"usual_{n}": state.usual[i] for i, n in enumerate(BEHAVIOURS) if n in HABITS}
-        following = {name: state.following[index] for index, name in enumerate(_FOLLOWING)}
+        following = {name: state.following[index] for index, name in enumerate(FOLLOWING)}
         return values | self.scoring.bits(values) | usual | following

@@ -1,0 +1,1 @@
+"""Serves an exported policy to real participants, and keeps the log that it can be rebuilt from."""
