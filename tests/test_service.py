@@ -4,6 +4,7 @@ import datetime
 import json
 import logging
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from alembic.migration import MigrationContext
 
 import jitwin
 import kills
-from jitwin.service import schema, updates
+from jitwin.service import decisions, schema, updates
 from jitwin.service.packing import on_device
 from jitwin.service.replay import replayed
 from jitwin.service.table import log_frame
@@ -74,6 +75,23 @@ def test_a_repeat_gets_the_same_answer_and_a_conflict_is_refused(service):
     assert "Check the clock" in service.ask("a", at=moment(3, 2), expect=422)["detail"]
     [row] = service.rows(schema.decisions)
     assert row.action == (row.draw >= json.loads(row.probabilities)[0])
+
+
+def test_requests_that_share_a_commit_keep_their_own_fates(exported, serve, monkeypatch):
+    service = serve(exported)
+    live(service, 1, "abcdef")
+    change = decisions.change
+
+    def crash_for_c(connection, person, **values):
+        time.sleep(0.02)
+        change(connection, person, **values)
+        assert person.identifier != "c"
+
+    monkeypatch.setattr(decisions, "change", crash_for_c)
+    with ThreadPoolExecutor(7) as pool:
+        list(pool.map(lambda who: service.ask(who, 1, {"c": 500, "z": 404}.get(who)), "abczdef"))
+    assert [row.decided for row in service.rows(schema.participants)] == [2, 2, 1, 2, 2, 2]
+    assert replayed(service.trial).decisions == 11
 
 
 def test_outcomes_may_come_late_twice_out_of_order_or_never(service):
@@ -312,8 +330,8 @@ def test_a_lost_connection_gives_a_clear_error_and_recovers(exported, serve, pos
 @pytest.mark.parametrize("on_postgresql", [False, True])
 def test_kills_lose_nothing(exported, tmp_path, request, on_postgresql):
     postgres = request.getfixturevalue("postgres") if on_postgresql else None
-    decisions, retries, _ = kills.endure(shutil.copytree(exported, tmp_path / "a"), 4, postgres)
-    assert decisions >= 24
+    made, retries, _ = kills.endure(shutil.copytree(exported, tmp_path / "a"), 4, postgres)
+    assert made >= 24
     assert retries > 0
 
 

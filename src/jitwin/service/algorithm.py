@@ -92,6 +92,7 @@ class Algorithm:
             noise.keys(self._scopes, secret, 0),
             noise.key(secret, 0, "learning"),
         )
+        self._keys = on_device(self._keys)
         self.width = 5 + self._layout.actions + len(self._layout.context)
         with jax.enable_x64(True):
             self._shared, self.person, self.note = map(Packing, jax.eval_shape(self._examples))
@@ -115,7 +116,9 @@ class Algorithm:
         self, shared: Array, person: Array, number: int, inputs: Array
     ) -> tuple[Array, Drawn]:
         """For the participant with that `number`, whose new state comes first."""
-        found = self._programs["decide"](shared, person, number, inputs, self._keys)
+        found = self._programs["decide"](
+            shared, np.concatenate([[number], inputs, person]), self._keys
+        )
         (action, eligible, failed, uniform), end = found[:4].tolist(), 4 + 3 * self._layout.actions
         probabilities, allowed, worth = found[4:end].reshape(3, -1)
         note, person = found[end : end + self.note.size], found[end + self.note.size :]
@@ -171,9 +174,9 @@ class Algorithm:
         )
         return *found, situation, own, uniform
 
-    def _decide(
-        self, shared: Array, person: Array, number: Array, inputs: Array, keys: Any
-    ) -> Array:
+    def _decide(self, shared: Array, given: Array, keys: Any) -> Array:
+        """Each further array would add to the cost of a call."""
+        number, inputs, person = given[0], given[1 : 1 + self.width], given[1 + self.width :]
         shared, before = self._shared.unpack(shared), self.person.unpack(person)
         after, decision, note, situation, luck, uniform = self._decided(
             shared, before, number, inputs, keys

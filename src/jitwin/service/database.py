@@ -52,16 +52,24 @@ class Database:
             ) from None
         # Threads queue here, which is far quicker than SQLite's own sleeping and retrying.
         self._one_writer = threading.Lock() if self.is_sqlite else nullcontext()
+        self._local = threading.local()
         if self.is_sqlite:
             sa.event.listen(self._engine, "connect", _configure_sqlite)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """Once the block has ended, its changes are on disk."""
+        """Once the block has ended, its changes are on disk. One inside another is part of that."""
+        if outer := getattr(self._local, "connection", None):
+            yield outer
+            return
         with _explained(), self._one_writer, self._engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+            self._local.connection = connection
+            try:
+                yield connection
+            finally:
+                self._local.connection = None
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

@@ -36,10 +36,10 @@ class Packing:
         )
 
 
-def on_device(vector: Array) -> Array:
-    """For a vector that many calls will take, each of which would otherwise copy it."""
+def on_device(arrays: State) -> State:
+    """For arrays that many calls will take, each of which would otherwise copy them."""
     with jax.enable_x64(True):
-        return jax.device_put(vector)
+        return jax.device_put(arrays)
 
 
 def to_bytes(vector: Array) -> bytes:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Path, Request
+from fastapi import APIRouter, Path, Request, Response
 
 from jitwin.service import access, decisions, people, reports, schema, updates
 from jitwin.service import messages as m
 from jitwin.service.access import PARTICIPANT, Caller, Gate
+from jitwin.service.desk import Desk
 from jitwin.service.monitor import Overview, overview
 from jitwin.service.trial import Refusal, Trial
 
@@ -34,18 +35,22 @@ def interface(trial: Trial, gate: Gate, update_now: Callable[[], Any]) -> APIRou
     problems: Any = {
         code: {"model": m.Problem, "description": text} for code, text in _PROBLEMS.items()
     }
-    router = APIRouter(responses=problems)
+    router, desk = APIRouter(responses=problems), Desk(trial.database)
 
     def admit(request: Request, *roles: str) -> Caller:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
         return gate.admit(token, address_of(request), roles, request.path_params.get("identifier"))
 
-    @router.post(_PERSON + "/decisions")
-    def ask_for_a_decision(request: Request, identifier: Identifier, ask: m.Ask) -> m.Answer:
+    @router.post(_PERSON + "/decisions", response_model=m.Answer)
+    async def ask_for_a_decision(request: Request, identifier: Identifier, ask: m.Ask) -> Response:
         """For the app. A repeat gets the same answer, and a conflicting request is refused."""
-        admit(request, "app")
-        return decisions.decide(trial, identifier, ask)
+
+        def decide() -> str:
+            admit(request, "app")
+            return decisions.decide(trial, identifier, ask).model_dump_json()
+
+        return Response(await desk.answer(decide), media_type="application/json")
 
     @router.get(_DECISION)
     def look_up_a_decision(
