@@ -1,14 +1,22 @@
 import json
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
+from jitwin.core.workers import cache_settings
 from postgres import Postgres
 from serving import Service
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# The tests already run side by side, so second workers would only compile the same programs again.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+for name, value in cache_settings().items():
+    jax.config.update(name.lower(), value)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

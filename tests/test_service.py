@@ -234,6 +234,37 @@ def test_each_time_zone_is_updated_at_its_own_midnight(exported, serve):
     assert rows == pytest.approx([0, 1, 1, 2])
 
 
+def test_a_move_repeats_no_decision_and_every_zone_can_be_analysed(exported, serve):
+    service = serve(exported)
+    service.set_clock(moment(0, 14.5))
+    for who, zone in [("east", "Asia/Tokyo"), ("a", "UTC")]:
+        service.enrol(who, time_zone=zone)
+        first = service.ask(who, context={"x": 0})
+    service.call("PUT", "/participants/a/time-zone", {"time_zone": "Europe/Oslo"})
+    assert service.ask("a", context={"x": 0}) == first
+    assert log_frame(service.trial)["entered_on"].to_list() == [1, 0]
+
+
+def test_coming_back_after_a_gap_is_no_stall(exported, serve):
+    service = serve(exported)
+    live(service, 1)
+    service.set_clock(moment(1))
+    live(service, 6, first=5)
+    assert not service.call("GET", "/health")["updates_stalled"]
+    assert not updates.update(service.trial)
+
+
+def test_an_erasure_does_not_wait_for_a_backup(exported, serve):
+    service = serve(exported)
+    live(service, 2, ["a", "z"], lambda who, day: 123.456 * (who == "z"))
+    with service.trial.database.reading() as connection:
+        connection.execute(sa.select(schema.trial)).all()
+        service.client.timeout = 5
+        service.call("DELETE", "/participants/z", by="team")
+    updates.update(service.trial)
+    assert not any(b"123.456" in path.read_bytes() for path in service.folder.glob("log*"))
+
+
 def test_no_token_reaches_beyond_its_rights(exported, serve):
     service = serve(exported)
     live(service, 1)
@@ -245,7 +276,12 @@ def test_no_token_reaches_beyond_its_rights(exported, serve):
         "Enrolment": {"time_zone": "UTC"},
         "Move": {"time_zone": "UTC"},
     }
-    bodies |= {"Review": {"verdict": "approve"}, "Pause": {"paused": True}, "Clock": {"now": None}}
+    bodies |= {
+        "Review": {"verdict": "approve"},
+        "Pause": {"paused": True},
+        "Clock": {"now": None},
+        "Baseline": {"baseline": {}},
+    }
     paths = service.client.get("/openapi.json").json()["paths"]
     assert len(paths) > 10
     for path, methods in paths.items():

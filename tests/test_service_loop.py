@@ -121,6 +121,7 @@ def test_raw_context_is_derived_as_in_the_study(tmp_path, serve):
     ]
     assert [answer["probabilities"][1] for answer in answers] == [1, 0, 0.5]
     assert service.report("a", 0, outcomes={"steps": 9}) == {"outcomes": {"steps": 10}}
+    assert "not a finite number" in service.report("a", 0, 1, 422, outcomes={"steps": -2})["detail"]
 
 
 def test_a_users_own_policy_is_served_from_its_file(tmp_path, serve):

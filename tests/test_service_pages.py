@@ -172,11 +172,18 @@ def test_glucose_advice_waits_for_a_clinician(tmp_path, serve, sign_in):
     ]
     assert (found["iauc"], found["grams"], found["advised_minutes"]) == pytest.approx((1.5, 55, 5))
 
+    medicated = {"baseline": ANSWERS | {"insulin_or_sulfonylurea": True}}
+    service.call("PUT", "/participants/bo/baseline", medicated)
+    assert service.call("GET", "/participants/bo/decisions/0/0")["status"] == "withheld"
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text("no advice for you now")
+
     service.set_clock(moment(1))
+    service.ask("di", context={"insulin_or_sulfonylurea": True}, expect=422)
     assert service.call("GET", "/participants/di/decisions/0/0")["status"] == "expired"
     service.call(
         "POST", "/participants/di/decisions/0/0/review", {"verdict": "approve"}, "clinician", 409
     )
     bo, _, di = log_frame(service.trial).to_dicts()
     assert (bo["decision_status"], bo["action"] != bo["delivered"] > 0) == ("changed", True)
-    assert (di["action"] > 0, di["delivered"]) == (True, 0)
+    assert (di["action"] > 0, di["delivered"], di["decision_status"]) == (True, 0, "expired")

@@ -99,10 +99,12 @@ class Database:
             yield connection
 
     def scrub(self) -> None:
-        """Overwrite what SQLite's journal still holds of deleted rows."""
+        """Empty SQLite's journal of deleted rows, unless that means waiting for a reader."""
         if self.is_sqlite:
             with _explained(), self._one_writer, self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.exec_driver_sql("PRAGMA busy_timeout=0")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _WAIT_SECONDS}")
 
     def copy_to(self, path: Path) -> None:
         """As a new SQLite file."""

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from jitwin.core import noise
 from jitwin.core.arrays import Array
 from jitwin.core.errors import JitwinError, place
+from jitwin.models.glucose.screen import Limits as MealLimits
 from jitwin.service import schema
 from jitwin.service.algorithm import Drawn, Inputs
 from jitwin.service.bundle import Bundle
@@ -16,6 +17,7 @@ from jitwin.service.database import from_json, to_json
 from jitwin.service.messages import Answer, Ask, Reason
 from jitwin.service.packing import from_bytes, to_bytes
 from jitwin.service.trial import Refusal, Row, Trial, change, local_date, now, today
+from jitwin.twins.glucose.intake import MEDICATED, GlucoseIntake
 
 _EARLY, _LATE = 600, 3600
 """The seconds by which a new decision's time may differ from the service's."""
@@ -39,6 +41,8 @@ def decide(trial: Trial, identifier: str, ask: Ask) -> Answer:
         raise JitwinError(f"slot must be given, from 0 to {slots - 1}.")
     request = {"available": ask.available, "context": ask.context, "derived": ask.derived}
     with trial.changing(identifier) as (connection, person):
+        if earlier := _before_a_move(connection, person, ask, slots):
+            return _repeated(bundle, person, earlier, request)
         day = local_date(ask.at.timestamp(), person.time_zone) - person.start
         if (time := day * slots + slot) <= person.last_time and day >= 0:
             return _repeated(bundle, person, find(connection, person, time, 409), request)
@@ -62,7 +66,7 @@ def decide(trial: Trial, identifier: str, ask: Ask) -> Answer:
 def look_up(trial: Trial, identifier: str, day: int, slot: int) -> Answer:
     with trial.looking_at(identifier) as (connection, person):
         decision = find(connection, person, time_of(trial.bundle, day, slot))
-    return answer(trial.bundle, person, decision._mapping)
+    return as_it_stands(trial.bundle, person, decision)
 
 
 def time_of(bundle: Bundle, day: int, slot: int) -> int:
@@ -94,6 +98,31 @@ def answer(bundle: Bundle, person: Row, decision: Any) -> Answer:
     )
 
 
+def as_it_stands(bundle: Bundle, person: Row, decision: Row) -> Answer:
+    """Today's treatment is withheld once a pause, a withdrawal or new limits rule it out."""
+    found = answer(bundle, person, decision._mapping)
+    treats = found.action is not None and found.action >= bundle.layout.has_untreated
+    if (
+        treats
+        and found.day >= today(person)
+        and found.action not in still_allowed(bundle, person, decision)
+    ):
+        return found.model_copy(update={"status": "withheld", "action": None, "name": None})
+    return found
+
+
+def still_allowed(bundle: Bundle, person: Row, decision: Row) -> list[int]:
+    limits, allowed = from_json(person.limits), from_json(decision.ranking)
+    if person.paused or person.all_paused or person.withdrawn or limits.get("daily_budget") == 0:
+        return []
+    if isinstance(bundle.intake, GlucoseIntake):
+        own = MealLimits(*(limits.get(name, np.nan) for name in MealLimits._fields))
+        within = own.allow(bundle.intake.programme.menu.advice)
+        allowed = [action for action in allowed if within[action]]
+    first = int(bundle.layout.has_untreated)  # To give no treatment is to reject.
+    return [action for action in allowed if action >= first and action not in limits["forbidden"]]
+
+
 def inputs_of(stored: str) -> Inputs:
     return Inputs(**from_json(stored))
 
@@ -103,10 +132,25 @@ def context_of(
 ) -> dict[str, float]:
     """What is unknown is left out."""
     intake, limits = trial.bundle.intake, from_json(person.limits)
+    if (
+        given.get(MEDICATED) not in (None, from_json(person.baseline).get(MEDICATED))
+        and intake.limit_names
+    ):
+        raise JitwinError(f"{MEDICATED} differs from the baseline. Change it there first.")
     luck = int(noise.key(trial.secret, person.number, "intake")[0])
     context = intake.context(from_json(person.baseline) | given, time, luck, is_derived)
     context |= {name: limits.get(name, math.nan) for name in intake.limit_names}
     return {name: value for name, value in context.items() if not math.isnan(value)}
+
+
+def _before_a_move(connection: sa.Connection, person: Row, ask: Ask, slots: int) -> Row:
+    """In another time zone, a repeated request may fall on another day."""
+    if from_json(person.enrolment)["time_zone"] == person.time_zone:
+        return None
+    same = _decisions.c.at == ask.at.timestamp(), _decisions.c.time % slots == (ask.slot or 0)
+    return connection.execute(
+        sa.select(_decisions).where(_OWN, *same), {"who": person.number}
+    ).first()
 
 
 def _repeated(bundle: Bundle, person: Row, decision: Row, request: dict[str, Any]) -> Answer:
@@ -158,6 +202,8 @@ def _state(trial: Trial, connection: sa.Connection, person: Row, shared: Array) 
     if person.state_of == person.current:
         return from_bytes(person.state)
     found = connection.execute(_STATE, {"update": person.current, "who": person.number}).first()
+    if not found:  # A newcomer, unless a rebuild has just removed the update's states.
+        trial.require_current(connection, person.current)
     algorithm, first = trial.algorithm, found.observed if found else 0
     state = from_bytes(found.state) if found else algorithm.enrol(shared)
     if first < person.decided:

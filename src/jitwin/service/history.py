@@ -168,16 +168,15 @@ class History:
             after = facts.get("context_after", {})
             delivered = decided.drawn[0] if decided.is_plain else facts.get("delivered")
             # A row that lacks what the policy reads, or that delivered nothing, teaches nothing.
-            counts = not np.isnan(context[needed]).any() and (
-                delivered is not None or layout.has_untreated
-            )
+            counts = np.isfinite([*context[needed], *decided.note]).all()
+            counts &= delivered is not None or layout.has_untreated
             outcomes = blanks | facts.get("outcomes", {}) if counts else blanks
             values = (
                 1,
                 decided.inputs,
                 *decided.drawn[:2],
                 decided.drawn[2:],
-                decided.note if counts else np.nan_to_num(decided.note),
+                np.nan_to_num(decided.note, posinf=0, neginf=0),
                 delivered or 0,
                 facts.get("left", False),
                 np.hstack(list(outcomes.values())),

@@ -36,7 +36,9 @@ Action = Annotated[Count | Text, Field(description="An action's number, or its n
 Derived = Annotated[
     StrictBool, Field(description="The values are the study's own variables, so derive nothing.")
 ]
-Status = Literal["delivered", "nothing", "pending", "approved", "changed", "rejected", "expired"]
+Status = Literal[
+    "delivered", "nothing", "pending", "approved", "changed", "rejected", "expired", "withheld"
+]
 Reason = Literal["policy", "warm_up", "unavailable", "paused", "missing_context", "policy_failed"]
 
 
@@ -127,6 +129,10 @@ class Pause(Settings):
 
 class Move(Settings):
     time_zone: TimeZone
+
+
+class Baseline(Settings):
+    baseline: Values
 
 
 class Token(BaseModel):

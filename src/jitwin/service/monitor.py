@@ -86,7 +86,7 @@ def overview(trial: Trial) -> Overview:
             all_paused=whole.all_paused,
             version=whole.version,
             hours_since_update=max(now(whole) - updated, 0) / 3600,
-            updates_stalled=is_stalled(connection, whole),
+            updates_stalled=is_stalled(trial, connection, whole),
             reasons=dict(connection.execute(reasons).all()),
             days=_days(trial, connection),
             switches=[Event(**row) for row in connection.execute(switches).mappings()],

@@ -66,6 +66,18 @@ def set_limits(trial: Trial, identifier: str, limits: Limits, by: str) -> None:
         record(connection, person, by, f"set limits {stored}", person.number)
 
 
+def set_baseline(trial: Trial, identifier: str, new: messages.Baseline, by: str) -> None:
+    """One that would get no limits by default, as with insulin, waits for a clinician's anew."""
+    intake = trial.bundle.intake
+    with place("baseline"):
+        usual = intake.first_limits(new.baseline)
+    with trial.changing(identifier) as (connection, person):
+        lost = intake.first_limits(from_json(person.baseline)).keys() - usual.keys()
+        limits = {name: own for name, own in from_json(person.limits).items() if name not in lost}
+        change(connection, person, baseline=to_json(new.baseline), limits=to_json(limits))
+        record(connection, person, by, "changed the baseline", person.number)
+
+
 def move(trial: Trial, identifier: str, move: messages.Move, by: str) -> None:
     with trial.changing(identifier) as (connection, person):
         change(connection, person, time_zone=move.time_zone)
@@ -96,7 +108,7 @@ def withdraw(trial: Trial, identifier: str, by: str) -> None:
         if not person.withdrawn:
             change(connection, person, withdrawn=True)
             record(connection, person, by, "withdrew", person.number)
-            if last := person.decided:
+            if (last := person.decided) and trial.bundle.layout.leaving_ends_rewards:
                 facts = reports.facts_of(connection, person.number, last - 1)
                 reports.add(connection, person, last - 1, facts | {"left": True}, by)
 

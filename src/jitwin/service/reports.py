@@ -6,15 +6,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from jitwin.core.errors import JitwinError, place
-from jitwin.models.glucose.screen import Limits as MealLimits
+from jitwin.core.expressions import Expression
+from jitwin.data.table import require_finite
 from jitwin.policies.base import action_index
 from jitwin.service import schema
-from jitwin.service.bundle import Bundle
 from jitwin.service.database import from_json, to_json
-from jitwin.service.decisions import answer, context_of, find, inputs_of, time_of
+from jitwin.service.decisions import answer, context_of, find, inputs_of, still_allowed, time_of
 from jitwin.service.messages import Answer, Receipt, Report, Review, Waiting
 from jitwin.service.trial import Refusal, Row, Trial, change, now, today
-from jitwin.twins.glucose.intake import GlucoseIntake
 
 Facts = dict[str, Any]
 """Any of `given`, `derived`, `outcomes`, `context_after`, `status`, `delivered` and `left`."""
@@ -60,7 +59,9 @@ def review(trial: Trial, identifier: str, day: int, slot: int, verdict: Review, 
         )
         changes = {"status": status, "delivered": None if status == "rejected" else action}
         if (decision.status, decision.delivered) != tuple(changes.values()):
-            if (now_is := answer(bundle, person, decision._mapping).status) != "pending":
+            now_is = answer(bundle, person, decision._mapping).status
+            takes_back = status == "rejected" and now_is in ("approved", "changed")
+            if now_is != "pending" and not (takes_back and day >= today(person)):
                 raise Refusal(
                     409, f"this decision is not waiting for review. Its status is {now_is}."
                 )
@@ -91,18 +92,6 @@ def waiting(trial: Trial) -> list[Waiting]:
                 allowed, limits = still_allowed(trial.bundle, row, row), from_json(row.limits)
                 found.append(Waiting(day=day, slot=slot, allowed=allowed, limits=limits, **known))
     return found
-
-
-def still_allowed(bundle: Bundle, person: Row, decision: Row) -> list[int]:
-    limits, allowed = from_json(person.limits), from_json(decision.ranking)
-    if person.paused or person.all_paused or person.withdrawn or limits.get("daily_budget") == 0:
-        return []
-    if isinstance(bundle.intake, GlucoseIntake):
-        own = MealLimits(*(limits.get(name, np.nan) for name in MealLimits._fields))
-        within = own.allow(bundle.intake.programme.menu.advice)
-        allowed = [action for action in allowed if within[action]]
-    first = int(bundle.layout.has_untreated)  # To give no treatment is to reject.
-    return [action for action in allowed if action >= first and action not in limits["forbidden"]]
 
 
 def facts_of(connection: sa.Connection, participant: int, decision: int) -> Facts:
@@ -153,8 +142,13 @@ def _settled(
         values = (
             dict.fromkeys(bundle.layout.outcomes, np.nan) | context | outcomes | inputs._asdict()
         )
-        goal = float(bundle.goal(values | {"action": action, "time": decision.time}))
-        facts, summary["goal"] = facts | {"outcomes": outcomes}, goal if np.isfinite(goal) else None
+        values |= {"action": action, "time": decision.time}
+        for formula in (bundle.goal, getattr(bundle.decider.policy, "reward", None)):
+            if isinstance(formula, Expression):
+                given = {name: np.atleast_1d(values[name]) for name in formula.names}
+                require_finite(formula, np.atleast_1d(formula(given)), given, lambda _: "outcomes")
+        goal = float(bundle.goal(values))
+        facts, summary["goal"] = facts | {"outcomes": outcomes}, None if np.isnan(goal) else goal
     if facts != old:
         add(connection, person, decision.number, facts, by)
         connection.execute(_SUMMARY, {"who": person.number, "when": decision.time, **summary})

@@ -95,6 +95,11 @@ def interface(trial: Trial, gate: Gate, update_now: Callable[[], Any]) -> APIRou
         """For the app. Days go on being counted by the local date."""
         people.move(trial, identifier, move, str(admit(request, "app")))
 
+    @router.put(_PERSON + "/baseline", status_code=204)
+    def change_the_baseline(request: Request, identifier: Identifier, new: m.Baseline) -> None:
+        """For the app and clinicians. It replaces the earlier one."""
+        people.set_baseline(trial, identifier, new, str(admit(request, "app", "clinician")))
+
     @router.post(_PERSON + "/withdrawal", status_code=204)
     def withdraw(request: Request, identifier: Identifier) -> None:
         """For the app, clinicians and the participant. Their data stay."""
@@ -147,7 +152,7 @@ def interface(trial: Trial, gate: Gate, update_now: Callable[[], Any]) -> APIRou
         admit(request, "app", "team")
         with trial.database.reading() as connection:
             whole = connection.execute(sa.select(schema.trial)).one()
-            stalled = updates.is_stalled(connection, whole)
+            stalled = updates.is_stalled(trial, connection, whole)
         return m.Health(
             version=whole.version, is_rehearsal=whole.is_rehearsal, updates_stalled=stalled
         )

@@ -8,7 +8,7 @@ import tomli_w
 
 from jitwin.service import schema
 from jitwin.service.bundle import Bundle
-from jitwin.service.trial import Trial
+from jitwin.service.trial import Trial, local_date, now
 
 
 def log_frame(trial: Trial, identifiers: bool = False) -> pl.DataFrame:
@@ -27,10 +27,10 @@ def log_frame(trial: Trial, identifiers: bool = False) -> pl.DataFrame:
         "version",
     )
     with trial.database.reading() as connection:
-        first_date = connection.scalar(sa.select(schema.trial.c.first_date))
+        whole = connection.execute(sa.select(schema.trial)).one()
         made = _frame(connection, sa.select(*decisions[*names, "probabilities", "inputs"]))
         told = _frame(connection, sa.select(*reports["participant", "decision", "number", "facts"]))
-        known = _frame(connection, sa.select(*people["number", "identifier", "start"]))
+        known = _frame(connection, sa.select(*people["number", "identifier", "start", "time_zone"]))
         taken = sa.select(*schema.marks.c["participant", "closed", "received"]).join(schema.updates)
         marks = _frame(connection, taken.where(schema.updates.c.version.is_not(None)))
     told = told.sort("number").unique(["participant", "decision"], keep="last").drop("number")
@@ -51,7 +51,13 @@ def log_frame(trial: Trial, identifiers: bool = False) -> pl.DataFrame:
         .sort("participant", "time")
     )
     chances = pl.col("probabilities").str.json_decode(pl.List(pl.Float64))
-    day, entry = pl.col("time") // layout.slots, pl.col("start") - (first_date or 0)
+    day, entry = pl.col("time") // layout.slots, pl.col("start") - (whole.first_date or 0)
+    dates = {zone: local_date(now(whole), zone) for zone in known["time_zone"].unique()}
+    is_over = pl.col("start") + day < pl.col("time_zone").replace_strict(
+        dates, return_dtype=pl.Int64
+    )
+    expired = is_over & (pl.col("status") == "pending")
+    rows = rows.with_columns(status=pl.when(expired).then(pl.lit("expired")).otherwise("status"))
     sizes = bundle.outcome_sizes
     context = _decoded("inputs", "context", dict.fromkeys(layout.context, pl.Float64))
     outcomes = _decoded(
@@ -75,7 +81,7 @@ def log_frame(trial: Trial, identifiers: bool = False) -> pl.DataFrame:
         ),
         (chances.list.eval(pl.element() > 0).list.sum() > 1).cast(pl.Int8).alias("randomized"),
         pl.col("delivered").fill_null(0) if layout.has_untreated else "delivered",
-        entry.alias("entered_on"),
+        (entry - entry.min().clip(upper_bound=0)).alias("entered_on"),
         (pl.col("closed") - 1 - entry)
         .fill_null(bundle.days + bundle.wait_days)
         .alias("arrived_on"),

@@ -74,13 +74,12 @@ class Trial:
     def shared(self, connection: sa.Connection, update: int) -> Array:
         """The state that everyone shares, after that update."""
         if (kept := self._shared)[0] != update:
-            column, table = schema.updates.c.shared, schema.updates
-            if (
-                content := connection.scalar(sa.select(column).where(table.c.id == update))
-            ) is None:
-                raise Unavailable("the policy was updated meanwhile. Try again.")
+            content = _kept(connection, schema.updates.c.shared, update)
             self._shared = kept = update, on_device(from_bytes(content))
         return kept[1]
+
+    def require_current(self, connection: sa.Connection, update: int) -> None:
+        _kept(connection, sa.func.length(schema.updates.c.shared), update)
 
     @contextmanager
     def changing(self, identifier: str) -> Iterator[tuple[sa.Connection, Row]]:
@@ -129,6 +128,12 @@ def change(connection: sa.Connection, person: Row, **values: Any) -> None:
 
 
 _CHANGE = schema.participants.update().where(schema.participants.c.number == sa.bindparam("who"))
+
+
+def _kept(connection: sa.Connection, column: Any, update: int) -> Any:
+    if (found := connection.scalar(sa.select(column).where(schema.updates.c.id == update))) is None:
+        raise Unavailable("the policy was updated meanwhile. Try again.")
+    return found
 
 
 def _found(result: sa.CursorResult[Any]) -> Row:

@@ -32,10 +32,22 @@ def _opened(folder: Path, url: str | None, rehearsal: bool, secret: int) -> Tria
 
 def update(trial: Trial) -> bool:
     """Whether one was due, and was published."""
+    published = _update(trial)
+    with trial.database.reading() as connection:
+        erasures = connection.scalar(sa.select(schema.trial.c.erasures))
+    if erasures:
+        trial.database.scrub()
+    return published
+
+
+def _update(trial: Trial) -> bool:
     with trial.database.reading() as connection:
         whole = connection.execute(sa.select(schema.trial)).one()
         current = connection.execute(sa.select(schema.updates).filter_by(id=whole.current)).one()
-        due, rebuilds = _due(connection, whole, now(whole)), current.erasures < whole.erasures
+        due, rebuilds = (
+            _due(trial, connection, whole, now(whole)),
+            current.erasures < whole.erasures,
+        )
         if not due and not rebuilds:
             return False
         rebuilds = rebuilds or any(_was_corrected(connection, person) for person in due)
@@ -56,24 +68,38 @@ def update(trial: Trial) -> bool:
         return False
 
 
-def is_stalled(connection: sa.Connection, whole: Row) -> bool:
-    return bool(_due(connection, whole, now(whole) - _GRACE))
+def is_stalled(trial: Trial, connection: sa.Connection, whole: Row) -> bool:
+    due = _due(trial, connection, whole, now(whole) - _GRACE)
+    return any(person.waiting is not None for person in due)
 
 
-def _due(connection: sa.Connection, whole: Row, moment: float) -> list[Row]:
-    """Those whose day has ended since their last update, and who may still teach something."""
-    people, states = schema.participants.c, schema.states.c
+def _due(trial: Trial, connection: sa.Connection, whole: Row, moment: float) -> list[Row]:
+    """Those whose day has ended since their last update, and who have something to teach.
+
+    `waiting` is the time of their first decision that the policy has not learned from.
+    """
+    people, states, decisions = schema.participants.c, schema.states.c, schema.decisions.c
     own = sa.and_(states.participant == people.number, states["update"] == whole.current)
+    unlearned = decisions.number == sa.func.coalesce(states.learned, 0)
     names = ("number", "time_zone", "start", "decided", "reported")
-    query = sa.select(*people[names], *states[Mark._fields]).outerjoin(schema.states, own)
-    date = functools.cache(functools.partial(local_date, moment))
-    return [
-        person
-        for person in connection.execute(query.where(people.decided > 0).order_by(people.number))
-        if date(person.time_zone)
-        > (person.start if person.closed is None else whole.first_date + person.closed)
-        and ((person.learned or 0) < person.decided or person.reports < person.reported)
-    ]
+    query = (
+        sa.select(*people[names], *states[Mark._fields], decisions.time.label("waiting"))
+        .outerjoin_from(schema.participants, schema.states, own)
+        .outerjoin(schema.decisions, sa.and_(decisions.participant == people.number, unlearned))
+        .where(people.decided > 0)
+        .order_by(people.number)
+    )
+    date_in = functools.cache(functools.partial(local_date, moment))
+
+    def is_due(person: Row) -> bool:
+        date = date_in(person.time_zone)
+        if person.closed is not None and date <= whole.first_date + person.closed:
+            return False
+        if person.waiting is None:
+            return person.reports < person.reported
+        return date > person.start + person.waiting // trial.bundle.layout.slots
+
+    return list(filter(is_due, connection.execute(query)))
 
 
 def _mark(row: Row) -> Mark:
@@ -104,7 +130,8 @@ def _tonight(trial: Trial, history: History, whole: Row, due: list[Row]) -> Nigh
             if age <= trial.bundle.wait_days and "outcomes" not in history.facts(who, received):
                 break
             received += 1
-        if learns := date // every > old.closed // every:
+        first = history.decisions[who].get(old.learned)
+        if learns := bool(first and date // every > max(old.closed, first.date) // every):
             night.learners.add(who)
         night.marks[who] = Mark(
             date, person.decided, received, received if learns else old.learned, person.reported
@@ -158,5 +185,3 @@ def _tidy(trial: Trial, newest: int, oldest_kept: int) -> None:
         older = sa.and_(updates.c.id < oldest_kept, updates.c.shared.is_not(None))
         connection.execute(updates.update().where(older), {"shared": None})
         connection.execute(states.delete().where(states.c["update"] < oldest_kept))
-    if oldest_kept == newest:
-        trial.database.scrub()

@@ -128,10 +128,10 @@ class Programme(Tree):
         )
 
     def evidence(self, outcomes: dict[str, Array], counts: Array) -> Evidence:
-        """Of simulated meals along the first axis, where `counts` holds."""
+        """Of meals along the first axis, where `counts` holds. An unknown slope is level."""
         xp = namespace(counts)
         grams, minutes = (xp.where(counts, outcomes[name], xp.nan) for name in ("grams", "minutes"))
-        occasion = Occasion(outcomes["baseline"], outcomes["slope"], self.hour)
+        occasion = Occasion(outcomes["baseline"], xp.nan_to_num(outcomes["slope"]), self.hour)
         return Evidence(
             self.behaviour.diet_tally(self.diet_levels, outcomes["advised_grams"], grams),
             self.behaviour.walk_tally(self.walk_levels, outcomes["advised_minutes"], minutes),

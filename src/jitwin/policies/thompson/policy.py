@@ -111,7 +111,7 @@ class Thompson(Policy):
         reward = self.reward(rows.values()) - note.cost * (decision.action != 0)
         used = rows.arrived & (decision.randomized if self.centred else decision.eligible)
         columns = self.columns(note, decision.probabilities, decision.action)
-        batch = Batch(columns, reward, used & ~jnp.isnan(reward + columns.sum(axis=-1)))
+        batch = Batch(columns, reward, used & jnp.isfinite(reward + columns.sum(axis=-1)))
         shared, belief = self.pooling.update(shared, personal.belief, batch)
         personal = personal._replace(belief=belief)
         if self.proxy:

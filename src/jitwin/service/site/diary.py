@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from jitwin.service import schema
 from jitwin.service.database import from_json
-from jitwin.service.decisions import answer, inputs_of
+from jitwin.service.decisions import as_it_stands, inputs_of
 from jitwin.service.messages import Answer
 from jitwin.service.trial import Row, Trial, now, today
 
@@ -45,7 +45,7 @@ def diary(trial: Trial, identifier: str) -> Diary:
     outcomes = {row.decision: from_json(row.facts).get("outcomes", {}) for row in told}
     entries = (
         Entry(
-            answer(trial.bundle, person, row._mapping),
+            as_it_stands(trial.bundle, person, row),
             dict(inputs_of(row.inputs).context),
             from_json(row.ranking),
             outcomes.get(row.number, {}),

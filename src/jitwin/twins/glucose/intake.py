@@ -79,7 +79,7 @@ class GlucoseIntake(Intake):
             if np.shape(readings) != TIMES.shape:
                 raise JitwinError(f"'glucose' needs {len(TIMES)} readings, from 0 to 90 minutes.")
             baseline, rise = readings[0], np.subtract(readings, readings[0])
-            values = {"slope": 0.0} | values | self.programme.scoring(baseline, Curve(rise))
+            values |= self.programme.scoring(baseline, Curve(rise))
             values |= {"baseline": baseline, "rise": rise, "lowest": min(readings)}
             values["low"] = min(readings) < self.floor
         return known(values | advised | {"advised": action != 0})
