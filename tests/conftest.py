@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from jitwin.core.workers import cache_settings
 from postgres import Postgres
@@ -13,8 +14,9 @@ from serving import Service
 
 SHARED = Path(__file__).parents[2] / "shared"
 
-# The tests already run side by side, so second workers would only compile the same programs again.
-os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+# The tests already run side by side, so more workers and threads would only repeat or spin.
+os.environ |= {"LOKY_MAX_CPU_COUNT": "1", "PJRT_NPROC": "1"}
+threadpool_limits(1)
 for name, value in cache_settings().items():
     jax.config.update(name.lower(), value)
 

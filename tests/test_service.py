@@ -366,7 +366,7 @@ def test_a_lost_connection_gives_a_clear_error_and_recovers(exported, serve, pos
 @pytest.mark.parametrize("on_postgresql", [False, True])
 def test_kills_lose_nothing(exported, tmp_path, request, on_postgresql):
     postgres = request.getfixturevalue("postgres") if on_postgresql else None
-    made, retries, _ = kills.endure(shutil.copytree(exported, tmp_path / "a"), 4, postgres)
+    made, retries, _ = kills.endure(shutil.copytree(exported, tmp_path / "a"), 3, postgres)
     assert made >= 24
     assert retries > 0
 

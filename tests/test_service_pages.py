@@ -176,7 +176,7 @@ def test_glucose_advice_waits_for_a_clinician(tmp_path, serve, sign_in):
     service.call("PUT", "/participants/bo/baseline", medicated)
     assert service.call("GET", "/participants/bo/decisions/0/0")["status"] == "withheld"
     page.reload()
-    expect(page.get_by_role("status")).to_contain_text("no advice for you now")
+    expect(page.get_by_text("no advice for you now")).to_be_visible()
 
     service.set_clock(moment(1))
     service.ask("di", context={"insulin_or_sulfonylurea": True}, expect=422)

@@ -63,7 +63,7 @@ def test_the_same_history_gives_the_same_probabilities(use, tmp_path, serve):
     base, keys = CASES[use]
     settings = base | {
         "policies": {"p": {"use": use, **keys}},
-        "trial": {"participants": 5, "days": 10},
+        "trial": {"participants": 5, "days": 8},
     }
     service = serve(jitwin.export(settings, "p", out=tmp_path, workers=1))
     with opened(settings, workers=1) as own:

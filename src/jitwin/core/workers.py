@@ -10,6 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -31,6 +32,8 @@ _THREAD_SETTINGS = (
     "VECLIB_MAXIMUM_THREADS",
     "POLARS_MAX_THREADS",
 )
+_PATIENCE = 1.0
+"""Seconds for abandoned jobs to end. That is cheaper than new workers, without their programs."""
 _CACHE_BYTES = 500_000_000
 
 
@@ -58,7 +61,9 @@ class Workers:
                 "a worker process stopped, most likely for lack of memory. Try fewer --workers."
             ) from error
         finally:
-            if running:  # An error or an interrupt: stop the work that nobody waits for.
+            # After an error or an interrupt, stop the work that nobody waits for.
+            started = [future for future in running if not future.cancel()]
+            if wait(started, _PATIENCE).not_done:
                 pool.shutdown(wait=False, kill_workers=True)
 
     def _size(self) -> int:

@@ -15,6 +15,8 @@ from jitwin.service.decisions import inputs_of
 from jitwin.service.packing import from_bytes
 from jitwin.service.trial import Trial
 
+_LEAST_ROWS = 128
+
 
 class Mark(NamedTuple):
     """How far the updates have taken one person."""
@@ -154,7 +156,7 @@ class History:
             "note": algorithm.note.size,
         }
         sizes |= {"outcomes": algorithm.outcomes.size, "context_after": len(layout.context)}
-        shape = _padded(len(rounds), 1), people
+        shape = _padded(len(rounds), max(_LEAST_ROWS // people, 1)), people
         batch = Batch(
             *(np.zeros(shape + (sizes.get(name, 0),) * (name in sizes)) for name in Batch._fields)
         )
