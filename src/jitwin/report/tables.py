@@ -87,12 +87,12 @@ def off_policy(summary: Summary) -> Table:
             interval(row["doubly_robust"]),
             number(row["twin"]),
             {True: "yes", False: "NO", None: "n/a"}[row["agrees"]],
-            f"{row['effective_decisions']:,.0f} of {row['decisions']:,}",
+            percent(row["effective_decisions"] / row["decisions"]),
             f"{row['largest_weight']:.1f}",
         ]
         for row in summary["off_policy"]["policies"]
     ]
-    header = ["Policy", "Weighted", "Doubly robust", "Twin", "Agrees", "Effective decisions"]
+    header = ["Policy", "Weighted", "Doubly robust", "Twin", "Agrees", "Overlap"]
     return Table([*header, "Top weight"], rows)
 
 
